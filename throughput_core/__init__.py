@@ -1,0 +1,1 @@
+"""What training and scoring share: the sample, its features, the forest and the model file."""

@@ -1,0 +1,69 @@
+"""The sample schema: every field, its unit and its physical range."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+UE = "ue_id"
+TIME = "time"
+THROUGHPUT = "throughput_mbps"
+CELL = "cell_id"
+RADIO = "radio_type"
+ACTIVE = "active"
+LATITUDE = "latitude_deg"
+LONGITUDE = "longitude_deg"
+
+REQUIRED = (UE, TIME, THROUGHPUT)
+RADIO_TYPES = ("2G", "3G", "4G", "5G", "other")
+MBPS_PER_UNIT = {"bps": 1e-6, "kbps": 1e-3, "mbps": 1.0, "gbps": 1e3}
+DEFAULT_CEILING_MBPS = 20_000.0
+
+Kind = Literal["number", "text", "time", "flag"]
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    kind: Kind
+    unit: str = ""
+    low: float = -math.inf
+    high: float = math.inf
+    is_input: bool = False  # Whether `train` gives its plain value to the forest.
+
+
+def _reading(name: str, unit: str, low: float, high: float) -> Field:
+    return Field(name, "number", unit, low, high, is_input=True)
+
+
+FIELDS = {
+    field.name: field
+    for field in (
+        Field(UE, "text"),
+        Field(TIME, "time", "s"),
+        Field(THROUGHPUT, "number", "Mbit/s"),
+        Field(ACTIVE, "flag"),
+        Field(CELL, "text"),
+        Field(RADIO, "text", is_input=True),
+        # Each range spans what 3G, 4G and 5G handsets can report.
+        _reading("rsrp_dbm", "dBm", -156, -20),
+        _reading("rsrq_db", "dB", -43, 20),
+        _reading("sinr_db", "dB", -30, 50),
+        _reading("cqi", "", 0, 15),
+        _reading("rssi_dbm", "dBm", -125, -10),
+        _reading("nr_rsrp_dbm", "dBm", -156, -20),
+        _reading("nr_rsrq_db", "dB", -43, 20),
+        _reading("nr_sinr_db", "dB", -30, 50),
+        _reading("speed_mps", "m/s", 0, 350),
+        _reading("distance_m", "m", 0, 200_000),
+        _reading("connections", "", 1, 10_000),
+        Field(LATITUDE, "number", "°", -90, 90),
+        Field(LONGITUDE, "number", "°", -180, 180),
+        Field("carrier", "text", is_input=True),
+        Field("protocol", "text", is_input=True),
+        Field("direction", "text", is_input=True),
+        Field("mobility", "text", is_input=True),
+        Field("location", "text", is_input=True),
+        Field("server", "text", is_input=True),
+        Field("obstruction", "text", is_input=True),
+    )
+}

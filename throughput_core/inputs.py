@@ -1,0 +1,24 @@
+"""The context fields that a model reads, and how they become numbers."""
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from throughput_core.jit import Array
+from throughput_core.samples import Samples, codes, has, numbers, texts
+
+UNSEEN = -1
+
+
+class Input(msgspec.Struct, frozen=True):
+    name: str
+    # For a text field, its values in training, the most common first: the forest then treats
+    # an unseen value like the most common one.
+    vocabulary: tuple[str, ...] | None = None
+
+    def encode(self, samples: Samples) -> Array:
+        if self.vocabulary is None:
+            is_text = has(samples, self.name) and pa.types.is_string(samples[self.name].type)
+            return np.full(len(samples), np.nan) if is_text else numbers(samples, self.name)
+        is_missing = np.asarray(texts(samples, self.name).is_null())
+        return np.where(is_missing, np.nan, codes(samples, self.name, self.vocabulary, UNSEEN))

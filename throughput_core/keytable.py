@@ -1,0 +1,134 @@
+"""A bounded table from 64-bit keys to rows, which reuses the row least recently seen."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from throughput_core.jit import Array, inline, kernel
+from throughput_core.samples import NO_KEY
+from throughput_core.stored import Stored
+
+NO_SLOT = 0  # Slot 0 anchors the recency ring, so that zeroed memory is an empty table.
+
+# A small table frees nothing. Partitions read in turn leave a live UE silent for long
+# stretches of feed time, and holding this many rows costs nothing.
+_ALWAYS_KEPT = 16_384
+
+_NODE = np.dtype(
+    [("key", "u8"), ("seen", "f8"), ("chain", "u4"), ("older", "u4"), ("newer", "u4")], align=True
+)
+
+
+class KeyTable(Stored):
+    """Rows of `row_type`, one for each key. Memory is only touched as rows come into use.
+
+    >>> table = KeyTable(np.dtype("f8"), capacity=2, idle_s=60)
+    >>> slots, is_new = table.find(np.array([7, 8, 7, 9, 8], np.uint64), np.zeros(5))
+    >>> slots.tolist(), is_new.tolist()
+    ([1, 2, 1, 2, 1], [True, True, False, True, True])
+    """
+
+    STORED = ("counts", "nodes", "rows")
+
+    def __init__(self, row_type: np.dtype[np.void], capacity: int, idle_s: float) -> None:
+        self.idle_s = float(idle_s)
+        self.counts = np.zeros(2, np.int64)  # Slots in use, and live keys pushed out for lack of room.
+        self._allocate(row_type, capacity)
+
+    def _allocate(self, row_type: np.dtype[np.void], capacity: int) -> None:
+        self.nodes = np.zeros(capacity + 1, _NODE)
+        self.rows = np.zeros(capacity + 1, row_type)
+        self._buckets = np.zeros(1 << capacity.bit_length(), np.uint32)
+
+    def __len__(self) -> int:
+        return int(self.counts[0])
+
+    @property
+    def evictions(self) -> int:
+        return int(self.counts[1])
+
+    def find(self, keys: Array, now: Array) -> tuple[Array, Array]:
+        """Each key's slot, and whether it just got it. The caller resets a new key's row."""
+        return _find(self.nodes, self._buckets, self.counts, self.idle_s, keys, now)
+
+    def seen_since(self, time: float) -> Array:
+        """The slots of the keys seen at or after `time`."""
+        return np.flatnonzero(self.nodes["seen"][1 : len(self) + 1] >= time) + 1
+
+    def rows_in_use(self, name: str) -> int | None:
+        return None if name == "counts" else len(self) + 1
+
+    def restore(self, arrays: Mapping[str, Array], prefix: str = "") -> None:
+        self._allocate(self.rows.dtype, max(len(self.rows) - 1, int(arrays[prefix + "counts"][0])))
+        super().restore(arrays, prefix)
+        _index(self.nodes, self._buckets, len(self))
+
+
+@inline
+def _bucket(key: np.uint64, bucket_count: int) -> np.uint64:
+    return (key * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32) & np.uint64(bucket_count - 1)
+
+
+@kernel
+def _index(nodes: Array, buckets: Array, used: int) -> None:
+    for slot in range(1, used + 1):
+        bucket = _bucket(nodes[slot].key, len(buckets))
+        nodes[slot].chain = buckets[bucket]
+        buckets[bucket] = slot
+
+
+@kernel
+def _find(
+    nodes: Array, buckets: Array, counts: Array, idle_s: float, keys: Array, now: Array
+) -> tuple[Array, Array]:
+    slots = np.empty(len(keys), np.uint32)
+    is_new = np.zeros(len(keys), np.bool_)
+    # A pass without dependent loads lets the cache misses of a large table overlap.
+    for i in range(len(keys)):
+        slots[i] = buckets[_bucket(keys[i], len(buckets))]
+    for i in range(len(keys)):
+        if nodes[slots[i]].key != keys[i]:
+            slots[i] = nodes[slots[i]].chain
+
+    ring = nodes[NO_SLOT]
+    for i, key in enumerate(keys):
+        if key == NO_KEY:
+            slots[i] = NO_SLOT
+            continue
+        slot, bucket = slots[i], _bucket(key, len(buckets))
+        if nodes[slot].key != key:
+            slot = buckets[bucket]
+            while slot != NO_SLOT and nodes[slot].key != key:
+                slot = nodes[slot].chain
+
+        if slot == NO_SLOT:
+            is_new[i] = True
+            oldest = ring.newer
+            is_idle = now[i] - nodes[oldest].seen > idle_s
+            if counts[0] == len(nodes) - 1 or (is_idle and counts[0] >= _ALWAYS_KEPT):
+                counts[1] += not is_idle
+                slot = oldest
+                home = _bucket(nodes[slot].key, len(buckets))
+                if buckets[home] == slot:
+                    buckets[home] = nodes[slot].chain
+                else:
+                    before = buckets[home]
+                    while nodes[before].chain != slot:
+                        before = nodes[before].chain
+                    nodes[before].chain = nodes[slot].chain
+            else:
+                counts[0] += 1
+                slot = np.uint32(counts[0])
+                nodes[slot].older = nodes[slot].newer = slot
+            nodes[slot].key = key
+            nodes[slot].chain = buckets[bucket]
+            buckets[bucket] = slot
+
+        node = nodes[slot]
+        nodes[node.older].newer, nodes[node.newer].older = node.newer, node.older
+        node.older, node.newer = ring.older, NO_SLOT
+        nodes[ring.older].newer = slot
+        ring.older = slot
+        node.seen = now[i]
+        slots[i] = slot
+    return slots, is_new

@@ -1,0 +1,128 @@
+"""The trained model: its forests, what is known about them, and its file."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from throughput_core.accuracy import Figures
+from throughput_core.archive import Format, replacing
+from throughput_core.features import FOLLOWS, Features, feature_names
+from throughput_core.forest import Forest
+from throughput_core.inputs import Input
+from throughput_core.jit import Array
+
+FORMAT = Format("model", version=1, max_bytes=256 << 20)
+
+# The heads of a forest. MEAN is RF-LS-BPT; the quantiles serve `adaptive` and its interval.
+HEADS = MEAN, MEDIAN, LOWER, UPPER = range(4)
+
+DRIFT_STRETCH_S = 180
+DRIFT_ERROR_CAP = 2.0  # In units of the UE's level, so that no one UE outweighs a fleet.
+
+
+class Settings(msgspec.Struct, frozen=True):
+    learning_rate: float = 0.08
+    trees: int = 100
+    max_splits: int = 23
+    min_leaf: int = 40
+    feature_share: float = 0.5
+    target_cap: float = 100.0  # The largest rise that is learned from, in units of the UE's level.
+
+
+class Source(msgspec.Struct, frozen=True):
+    name: str
+    samples: int
+
+
+class ModelInfo(msgspec.Struct, frozen=True):
+    inputs: tuple[Input, ...]
+    features: tuple[str, ...]
+    typical_mbps: float  # The unit of the context forest.
+    settings: Settings
+    seed: int
+    sources: tuple[Source, ...]
+    held_out: dict[str, Figures]
+    held_out_error_ratio: float | None  # Boosted over last value, each error scaled and capped.
+    ranges: dict[str, tuple[float, float]]  # What throughput and each input lastingly was in training.
+    presence: dict[str, float]  # The share of training samples that had each input.
+
+
+class Forecast(NamedTuple):
+    """A head's prediction in Mbit/s is `anchor + scale * heads[head]`, and at least 0."""
+
+    anchor: Array
+    scale: Array
+    heads: Array
+    leaves: Array  # The leaf reached in each MEDIAN tree of the main forest.
+    is_main: Array  # Whether the main forest made this prediction.
+
+    def mbps(self, head: int) -> Array:
+        mbps: Array = np.maximum(self.anchor + self.scale * self.heads[head], 0)
+        return mbps
+
+
+@dataclass(frozen=True)
+class Model:
+    info: ModelInfo
+    context: Forest  # Predicts from a sample's context alone.
+    history: Forest | None  # Predicts the change from the UE's last value. A planning model has none.
+
+    @property
+    def main(self) -> Forest:
+        return self.history or self.context
+
+    @cached_property
+    def median_trees(self) -> Array:
+        return np.flatnonzero(self.main.heads == MEDIAN)
+
+    @cached_property
+    def identity(self) -> str:
+        digest = hashlib.sha256(msgspec.json.encode(self.info))
+        for array in self._arrays().values():
+            digest.update(array.tobytes())
+        return digest.hexdigest()[:12]
+
+    def forecast(self, features: Features) -> Forecast:
+        count = len(features.last)
+        leaves = np.empty((len(self.median_trees), count), np.uint8)
+        heads = self.main.predict(features.values, leaves, int(self.median_trees[0]))
+        if self.history is None:
+            typical = np.full(count, self.info.typical_mbps)
+            return Forecast(np.zeros(count), typical, heads, leaves, np.ones(count, np.bool_))
+        follows = features.status == FOLLOWS
+        anchor, scale = features.last.copy(), features.scale.copy()
+        if not follows.all():
+            alone = np.flatnonzero(~follows)
+            heads[:, alone] = self.context.predict(features.values.take(alone, axis=1))
+            anchor[alone], scale[alone] = 0, self.info.typical_mbps
+        return Forecast(anchor, scale, heads, leaves, follows)
+
+    def _arrays(self) -> dict[str, Array]:
+        arrays = {"context.nodes": self.context.nodes, "context.trees": self.context.trees}
+        if self.history:
+            arrays |= {"history.nodes": self.history.nodes, "history.trees": self.history.trees}
+        return arrays
+
+    def save(self, path: Path) -> None:
+        with replacing(path) as file:
+            FORMAT.write(file, self.info, self._arrays())
+
+    @classmethod
+    def load(cls, path: Path) -> "Model":
+        with FORMAT.read(path) as (json, arrays):
+            info = msgspec.json.decode(json, type=ModelInfo)
+            if list(info.features) != feature_names(info.inputs):
+                raise ValueError("it has unknown features")
+
+            def forest(name: str) -> Forest:
+                loaded = Forest(arrays[f"{name}.nodes"], arrays[f"{name}.trees"], len(info.features))
+                if set(loaded.heads) != set(HEADS) or (np.diff(loaded.heads.astype(int)) < 0).any():
+                    raise ValueError("its heads are incomplete")
+                return loaded
+
+            return cls(info, forest("context"), forest("history") if len(arrays) > 3 else None)
