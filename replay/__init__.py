@@ -1,0 +1,1 @@
+"""Logs in, samples out: readers, playback, the Kafka publisher and the simulator."""

@@ -1,0 +1,227 @@
+"""Works out from a header, and the user's options, which column holds which field."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+
+from replay.layouts import COMMON, LAYOUTS, PLAIN, RUN, Column, Layout
+from throughput_core.errors import UserError, printable
+from throughput_core.fields import (
+    DEFAULT_CEILING_MBPS,
+    FIELDS,
+    MBPS_PER_UNIT,
+    REQUIRED,
+    THROUGHPUT,
+    TIME,
+    Kind,
+)
+
+MAX_COLUMNS = 2000
+
+_SCALES = MBPS_PER_UNIT | {"km/h": 1 / 3.6, "ms": 1e-3}
+_RATE_UNIT = re.compile(r"(?<![a-z])([kmg]?)(?:bps|b(?:its?)?[/_ ](?:per[_ ])?s(?:ec(?:ond)?)?)(?![a-z])")
+_NAMES_A_RATE = re.compile(r"throughput|thrpt|tput|thp|goodput|b(it)?rate|datarate|download|downlink|bps")
+_NAMES_THE_UPLINK = re.compile(r"(?<![a-z])(ul|up|tx)(?![a-z])|uplink|upload")
+
+
+class NotALogError(UserError):
+    """The file has no column that could be throughput."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    columns: Mapping[str, str] = field(default_factory=dict)  # Field to the log's name for it.
+    unit: str | None = None
+    time_format: str | None = None
+    decimal: str | None = None
+    ceiling_mbps: float = DEFAULT_CEILING_MBPS
+    # Further columns to carry under their own names. The first rows read settle a kind left as None.
+    extras: dict[str, Kind | None] = field(default_factory=dict)
+    wanted: frozenset[str] | None = None  # The optional fields worth reading, if not all.
+    needs_throughput: bool = True
+
+
+@dataclass(frozen=True)
+class Binding:
+    """Where a field is in the header, and how its values are read."""
+
+    column: Column
+    place: int
+    within: int | None = None
+
+    @property
+    def scale(self) -> float:
+        return _SCALES.get(self.column.unit or "", 1.0)
+
+
+@dataclass(frozen=True)
+class Plan:
+    layout: str
+    header: Sequence[str]
+    bindings: Mapping[str, Binding]
+
+    @property
+    def places(self) -> list[int]:
+        pairs = ((binding.place, binding.within) for binding in self.bindings.values())
+        return sorted({place for pair in pairs for place in pair if place is not None})
+
+    def understanding(self) -> list[tuple[str, str | None, str | None]]:
+        """For each named column: its name, the field it gives, and the unit it is read in."""
+        used: dict[int | None, tuple[str | None, str | None]] = {}
+        for name, binding in self.bindings.items():
+            unit = binding.column.unit or (FIELDS[name].unit if name in FIELDS and name != TIME else None)
+            used.setdefault(binding.place, (name, unit or None))
+            used.setdefault(binding.within, (name, None))
+        return [
+            (name.strip(), *used.get(at, (None, None))) for at, name in enumerate(self.header) if name.strip()
+        ]
+
+
+@lru_cache(maxsize=8192)
+def plain(name: str) -> str:
+    """A column's name without what spreadsheets and people vary.
+
+    >>> plain(" SS-RSRP \u200b(PCell)")
+    'ssrsrppcell'
+    """
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def parse_mapping(pairs: Iterable[str]) -> dict[str, str]:
+    """Read `--column FIELD=NAME` options. A field may be named without its unit."""
+    known = {plain(name): name for name in (*FIELDS, RUN)}
+    known |= {
+        plain(name.rpartition("_")[0]): name for name, each in FIELDS.items() if each.unit and "_" in name
+    }
+    mapping = {}
+    for pair in pairs:
+        name, _, column = pair.partition("=")
+        if not column.strip():
+            raise UserError(f"--column takes FIELD=NAME, not '{printable(pair)}'")
+        if plain(name) not in known:
+            raise UserError(
+                f"--column: no field is called '{printable(name)}'. The fields: {', '.join(FIELDS)}, {RUN}"
+            )
+        mapping[known[plain(name)]] = column
+    return mapping
+
+
+_KNOWN_NAMES = frozenset(
+    plain(column.name)
+    for table in (COMMON, *(layout.columns for layout in LAYOUTS))
+    for columns in table.values()
+    for column in columns
+)
+
+
+def header_likeness(cells: Sequence[str], options: ReadOptions) -> tuple[int, int]:
+    """Ranks the first rows of a file: the header has the most known names, then the most cells."""
+    known = _KNOWN_NAMES | {plain(name) for name in options.columns.values()}
+    names = {plain(cell) for cell in cells[:MAX_COLUMNS] if len(cell) < 200} - {""}
+    recognised = sum(name in known or bool(_NAMES_A_RATE.search(name)) for name in names)
+    return recognised, sum(not name.isdigit() for name in names)
+
+
+def plan_for(header: Sequence[str], options: ReadOptions) -> Plan:
+    if len(header) > MAX_COLUMNS:
+        raise UserError(f"it has {len(header):,} columns, and the limit is {MAX_COLUMNS:,}")
+    present = {plain(name) for name in header}
+    layout = next((each for each in LAYOUTS if {plain(mark) for mark in each.marks} <= present), PLAIN)
+    if options.needs_throughput and THROUGHPUT not in options.columns and not _rate_columns(header):
+        raise NotALogError(_ask_for_throughput(header))
+
+    bindings = {name: _bind_given(name, column, header, layout) for name, column in options.columns.items()}
+    taken = {binding.place for binding in bindings.values()}
+    for name, columns in (COMMON | dict(layout.columns)).items():
+        found = (_bind(column, header) for column in columns if name not in bindings)
+        if binding := next((each for each in found if each and each.place not in taken), None):
+            bindings[name] = binding
+    if options.needs_throughput:
+        bindings[THROUGHPUT] = _bind_throughput(bindings.get(THROUGHPUT), header, options.unit)
+    else:
+        bindings.pop(THROUGHPUT, None)
+
+    for name in options.extras:
+        if name not in FIELDS and (extra := _bind(Column(name), header)):
+            bindings[name] = extra
+    if options.wanted is not None:
+        kept = {*REQUIRED, RUN, *options.wanted, *options.extras}
+        bindings = {name: binding for name, binding in bindings.items() if name in kept}
+    return Plan(layout.name, header, bindings)
+
+
+def _place(name: str, header: Sequence[str]) -> int | None:
+    places = [at for at, each in enumerate(header) if each == name]
+    places = places or [at for at, each in enumerate(header) if plain(each) == plain(name) != ""]
+    if len(places) > 1:
+        numbers = " and ".join(str(at + 1) for at in places)
+        raise UserError(f"columns {numbers} are both called '{printable(name)}': rename one")
+    return places[0] if places else None
+
+
+def _bind(column: Column, header: Sequence[str]) -> Binding | None:
+    place = _place(column.name, header)
+    within = _place(column.within, header) if column.within else None
+    return None if place is None or (column.within and within is None) else Binding(column, place, within)
+
+
+def _bind_given(name: str, given: str, header: Sequence[str], layout: Layout) -> Binding:
+    """Bind a column that the user named. It keeps what its layout knows about it."""
+    known = (each for each in layout.columns.get(name, ()) if plain(each.name) == plain(given))
+    column = replace(next(known, Column(given)), name=given, within=None)
+    if name == TIME and re.search(r"(?<![a-z])(ms|millis\w*)\W*$", given.casefold()):
+        column = replace(column, unit="ms")
+    if name == "speed_mps" and re.search("kmh|kph", plain(given)):
+        column = replace(column, unit="km/h")
+    if binding := _bind(column, header):
+        return binding
+    raise UserError(f"it has no column '{printable(given)}' for {name}. Its columns: {_listed(header)}")
+
+
+def _rate_columns(header: Sequence[str]) -> list[str]:
+    rates = [
+        name for name in header if len(name) < 200 and (_NAMES_A_RATE.search(plain(name)) or _unit_in(name))
+    ]
+    return [name for name in rates if not _NAMES_THE_UPLINK.search(name.casefold())]
+
+
+def _unit_in(name: str) -> str | None:
+    """
+    >>> [_unit_in(name) for name in ("DL (kbit/s)", "THROUGHPUT_MBPS", "rate [MB/s]", "dl_brate")]
+    ['kbps', 'mbps', None, None]
+    """
+    if plain(name) == plain(THROUGHPUT):
+        return "mbps" if "MBps" not in name else None
+    match = _RATE_UNIT.search(name.casefold())
+    return f"{match[1]}bps" if match and not re.search("B(ps|/s)", name) else None  # B is bytes.
+
+
+def _bind_throughput(binding: Binding | None, header: Sequence[str], unit: str | None) -> Binding:
+    if binding is None:
+        likely = _rate_columns(header)
+        if len(likely) != 1:
+            raise UserError(_ask_for_throughput(header))
+        binding = Binding(Column(likely[0]), list(header).index(likely[0]))
+    name = header[binding.place]
+    if not (unit := unit or binding.column.unit or _unit_in(name)):
+        raise UserError(
+            f"the name '{printable(name.strip())}' gives no unit for throughput: add --unit {'|'.join(MBPS_PER_UNIT)}"
+        )
+    return replace(binding, column=replace(binding.column, unit=unit))
+
+
+def _ask_for_throughput(header: Sequence[str]) -> str:
+    if likely := _rate_columns(header):
+        return (
+            f"several columns could be the throughput: {_listed(likely)}. "
+            f"Choose one, for example --column 'throughput={printable(likely[0].strip())}'"
+        )
+    return f"no column looks like throughput. Name it with --column throughput=NAME. Its columns: {_listed(header)}"
+
+
+def _listed(names: Sequence[str]) -> str:
+    # Long numbers are left out: in a file without a header they could identify a subscriber.
+    shown = [printable(name.strip(), 40) for name in names if name.strip() and not re.search(r"\d{7}", name)]
+    return ", ".join(shown[:30]) + (", …" if len(shown) > 30 else "")

@@ -1,0 +1,208 @@
+"""The one step from a source's raw columns to valid samples, whatever the source."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from replay import values
+from replay.columns import Binding, Plan, ReadOptions
+from replay.layouts import RUN
+from replay.sparse import LINE, SparseRows
+from replay.tally import Fault, Reason, Tally
+from replay.times import TimeReader
+from throughput_core.fields import CELL, FIELDS, RADIO, THROUGHPUT, TIME, UE, Kind
+from throughput_core.jit import Array
+from throughput_core.samples import Samples, floats
+
+_MAX_SPELLINGS = 10_000
+
+
+class Raw(NamedTuple):
+    columns: Mapping[int, pa.Array]  # By place in the header.
+    lines: Array
+    faults: Sequence[Fault] = ()  # Lines that did not even give a row.
+
+
+class Converted(NamedTuple):
+    samples: Samples
+    lines: Array
+    faults: list[Fault]
+
+
+class Converter:
+    """Converts the batches of one log, named `log`, or of a live feed if that is None.
+
+    A log may lack a UE or a time column, and may have rows without throughput. A feed may not.
+    """
+
+    def __init__(
+        self, plan: Plan, options: ReadOptions, tally: Tally, log: str | None, prefers_comma: bool = False
+    ) -> None:
+        self.plan, self._options, self._tally, self._log = plan, options, tally, log
+        self._prefers_comma = prefers_comma
+        self._decimal = options.decimal if log else "."
+        self._times = TimeReader(
+            options.time_format, plan.bindings[TIME].scale if TIME in plan.bindings else 1
+        )
+        self._sparse = SparseRows()
+        self._spellings: dict[tuple[str, str], str] = {}
+        self._rows_by_ue: dict[str, int] = {}
+        self._has_begun = False
+
+    def kind(self, name: str) -> Kind | None:
+        return FIELDS[name].kind if name in FIELDS else self._options.extras.get(name, "text")
+
+    def plain_number_places(self) -> set[int]:
+        """The columns that a parser may read as numbers, once the first rows have shown their spelling."""
+        if not self._has_begun or self._decimal == ",":
+            return set()
+        numeric = {name for name in self.plan.bindings if self.kind(name) == "number"}
+        numeric |= {TIME} if self._times.is_numeric else set()
+        as_text = {binding.place for name, binding in self.plan.bindings.items() if name not in numeric}
+        return {self.plan.bindings[name].place for name in numeric} - as_text
+
+    def convert(self, raw: Raw) -> Converted:
+        count, bindings = len(raw.lines), self.plan.bindings
+        self._settle_spelling(raw)
+        columns = {
+            name: self._field(name, binding, raw) for name, binding in bindings.items() if name != THROUGHPUT
+        }
+        ues = self._ues(columns.pop(UE, None), columns.pop(RUN, None), count)
+        times = columns.pop(TIME) if TIME in columns else self._row_numbers(ues)
+        rows = {UE: ues, TIME: times, **columns, LINE: pa.array(raw.lines)}
+        if THROUGHPUT not in bindings:
+            return Converted(pa.record_batch(rows).drop_columns(LINE), raw.lines, list(raw.faults))
+
+        mbps, is_blank, is_garbled = self._throughput(bindings[THROUGHPUT], raw)
+        checks = {
+            Reason.NOT_A_NUMBER: is_garbled,
+            Reason.NO_THROUGHPUT: is_blank,
+            Reason.NOT_FINITE: ~np.isfinite(mbps),
+            Reason.NEGATIVE: mbps < 0,
+            Reason.ABOVE_CEILING: mbps > self._options.ceiling_mbps,
+            Reason.NO_UE: np.asarray(ues.is_null()),
+            Reason.BAD_TIME: np.isnan(floats(times)),
+        }
+        faults, is_good = list(raw.faults), np.ones(count, np.bool_)
+        for reason, fails in checks.items():
+            if fails.any():
+                if reason is Reason.NO_THROUGHPUT and self._log:
+                    self._tally.not_samples[reason] += int((fails & is_good).sum())
+                else:
+                    faults += [Fault(line, reason) for line in raw.lines[fails & is_good].tolist()]
+                is_good &= ~fails
+
+        batch = pa.record_batch({UE: ues, TIME: times, THROUGHPUT: pa.array(mbps)} | rows)
+        if self._log:
+            batch = self._sparse.samples(batch, is_good, lends=is_blank & ~is_garbled)
+        elif not is_good.all():
+            batch = batch.filter(is_good)
+        return Converted(batch.drop_columns(LINE), np.asarray(batch[LINE]), faults)
+
+    def _settle_spelling(self, raw: Raw) -> None:
+        bindings = self.plan.bindings
+        for name in bindings:
+            if self.kind(name) is None and len(raw.lines):
+                text = values.trimmed(raw.columns[bindings[name].place]).drop_null()
+                is_number = pc.match_substring_regex(text, r"^[-+]?\d[\d.,]*([eE][-+]?\d+)?$")
+                self._options.extras[name] = (
+                    "text" if len(text) and pc.mean(is_number).as_py() < 0.9 else "number"
+                )
+        if self._decimal is None:
+            numeric = (
+                raw.columns[b.place] for name, b in bindings.items() if self.kind(name) in ("number", "time")
+            )
+            self._decimal = values.decimal_mark(
+                map(pc.unique, filter(values.is_text, numeric)), self._prefers_comma
+            )
+        self._has_begun |= len(raw.lines) > 0
+
+    def _field(self, name: str, binding: Binding, raw: Raw) -> pa.Array:
+        column, kind = raw.columns[binding.place], self.kind(name)
+        within = None if binding.within is None else raw.columns[binding.within]
+        if kind == "number":
+            return self._reading(name, binding, column)
+        if kind == "time":
+            if within is not None and not pa.types.is_timestamp(column.type):
+                column = _dated(column, within)
+            return pa.array(self._times.seconds(column, self._decimal or "."))
+        if within is not None:
+            parts = (values.by_distinct(part, values.identifiers) for part in (within, column))
+            return pc.binary_join_element_wise(*parts, "-")
+        return values.by_distinct(column, lambda distinct: self._names(name, binding, distinct))
+
+    def _names(self, name: str, binding: Binding, distinct: pa.Array) -> pa.Array:
+        if binding.column.values:
+            distinct = values.translated(distinct, binding.column.values)
+        if self.kind(name) == "flag":
+            return values.flags(distinct)
+        if name == RADIO:
+            return values.radio_types(distinct)
+        names = values.identifiers(distinct)
+        if name in (UE, CELL, RUN):
+            return names
+        if len(self._spellings) > _MAX_SPELLINGS:
+            self._spellings.clear()
+        # "Walking" and "walking" are one value, spelled as it was first seen.
+        spelled = [
+            text and self._spellings.setdefault((name, text.lower()), text) for text in names.to_pylist()
+        ]
+        return pa.array(spelled, pa.string())
+
+    def _numbers(self, column: pa.Array) -> tuple[pa.Array, Array]:
+        """The numbers, and where there was something else."""
+        if pa.types.is_dictionary(column.type):
+            column = column.dictionary_decode()
+        if self._decimal != "," or not values.is_text(column):
+            with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+                return column.cast(pa.float64(), safe=False), np.zeros(len(column), np.bool_)
+        encoded = column.cast(pa.string()).dictionary_encode()
+        numbers, is_garbled = values.numbers_from_text(encoded.dictionary, self._decimal or ".")
+        return numbers.take(encoded.indices), np.asarray(is_garbled.take(encoded.indices).fill_null(False))
+
+    def _reading(self, name: str, binding: Binding, column: pa.Array) -> pa.Array:
+        parsed, is_impossible = self._numbers(column)
+        written = floats(parsed)
+        readings = written if binding.scale == 1 else written * binding.scale
+        low, high = (FIELDS[name].low, FIELDS[name].high) if name in FIELDS else (-1e30, 1e30)
+        is_impossible = is_impossible | (readings < low) | (readings > high)
+        if name not in FIELDS:
+            is_impossible |= written == values.ANDROID_UNAVAILABLE
+        if is_impossible.any():
+            if faulty := int((~np.isin(written[is_impossible], binding.column.missing)).sum()):
+                self._tally.impossible_readings[name] += faulty
+            readings = np.where(is_impossible, np.nan, readings)
+        return pa.array(readings)
+
+    def _throughput(self, binding: Binding, raw: Raw) -> tuple[Array, Array, Array]:
+        parsed, is_garbled = self._numbers(raw.columns[binding.place])
+        written = floats(parsed)
+        is_blank = np.asarray(parsed.is_null()) | (written == values.ANDROID_UNAVAILABLE)
+        # Dividing gives 34.939 for 34939 kbit/s, where multiplying by 0.001 may not.
+        mbps = written / round(1 / binding.scale) if binding.scale < 1 else written * binding.scale
+        return mbps, is_blank, is_garbled
+
+    def _ues(self, named: pa.Array | None, runs: pa.Array | None, count: int) -> pa.Array:
+        if runs is None:
+            return pa.repeat(self._log, count).cast(pa.string()) if named is None else named
+        # A UE's runs are apart too, as each has its own sequence numbers.
+        return pc.binary_join_element_wise(self._log if named is None else named, runs.fill_null(""), "#")
+
+    def _row_numbers(self, ues: pa.Array) -> pa.Array:
+        """Without a time column, each UE's rows count seconds."""
+        seconds = []
+        for ue in ues.to_pylist():
+            seconds.append(self._rows_by_ue.get(ue, 0))
+            self._rows_by_ue[ue] = seconds[-1] + 1
+        return pa.array(seconds, pa.float64())
+
+
+def _dated(times: pa.Array, dates: pa.Array) -> pa.Array:
+    times = values.trimmed(times)
+    days = pc.replace_substring_regex(values.trimmed(dates), r"[ T]00:00:00.*", "")
+    is_time_of_day = pc.match_substring_regex(times, r"^\d{1,2}:")
+    return pc.if_else(is_time_of_day, pc.binary_join_element_wise(days, times, " "), times)

@@ -1,0 +1,154 @@
+"""Files, folders and standard input in; batches of samples out."""
+
+import codecs
+import gzip
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from io import BufferedIOBase
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, cast
+
+import pyarrow as pa
+
+from replay import delimited, iperf, jsonlines
+from replay.blocks import blocks, chunks
+from replay.columns import NotALogError, ReadOptions
+from replay.parts import Opener, Part
+from replay.tally import LogEntry, Tally
+from throughput_core.errors import UserError, printable
+from throughput_core.samples import Samples, concatenate
+
+log = logging.getLogger(__name__)
+
+STDIN = Path("-")
+# These may hold a throughput column, or speak of one, and still are no logs.
+_BYSTANDER = re.compile(r"(?i)(^|[ _-])events\.\w+$|^(readme|licen[cs]e)|\.(md|html?|kml|pdf|toml)$")
+
+
+class _File(NamedTuple):
+    path: Path
+    label: str  # Unique among the files.
+    is_named: bool  # By the user, and not just found in a folder.
+
+
+@dataclass
+class Logs:
+    paths: Sequence[Path]
+    options: ReadOptions = field(default_factory=ReadOptions)
+    tally: Tally = field(default_factory=Tally)
+
+    def __post_init__(self) -> None:
+        self._files = _list_files(self.paths)
+
+    @property
+    def is_live(self) -> bool:
+        return STDIN in self.paths
+
+    def __iter__(self) -> Iterator[Samples]:
+        total, failure = 0, None
+        for file in self._files:
+            name = "standard input" if file.path == STDIN else printable(str(file.path), 500)
+            try:
+                if not file.is_named and _BYSTANDER.search(file.path.name):
+                    raise NotALogError("not a log")
+                for samples in self._read(file, name):
+                    total += len(samples)
+                    yield samples
+            except (UserError, OSError, pa.ArrowException) as error:
+                cause = getattr(error, "strerror", None) or str(error)
+                if file.is_named:
+                    raise UserError(f"{name}: {cause}") from error
+                if name not in self.tally.skipped_files:
+                    log.warning("skipped %s: %s", name, cause)
+                self.tally.skipped_files[name] = cause
+                failure = failure or (None if isinstance(error, NotALogError) else f"{name}: {cause}")
+        if not total:
+            cause = failure or next(iter(self.tally.examples), None)
+            where = printable(", ".join(map(str, self.paths)))
+            raise UserError(f"no samples in {where}" + (f" ({cause})" if cause else ""))
+
+    def read_all(self) -> Samples:
+        return concatenate(self)
+
+    def _read(self, file: _File, name: str) -> Iterator[Samples]:
+        entry = None
+        with ExitStack() as stack:
+            for converter, batches, note in _parts(
+                file.path, Opener(file.label, self.options, self.tally), stack
+            ):
+                if entry is None:
+                    entry = self.tally.logs[name] = LogEntry(file.label, converter.plan, note)
+                for raw in batches:
+                    samples, _, faults = converter.convert(raw)
+                    for example in self.tally.reject(name, faults):
+                        log.warning("rejected %s", example)
+                    if len(samples):
+                        entry.samples += len(samples)
+                        yield samples
+
+
+def _list_files(paths: Sequence[Path]) -> list[_File]:
+    found: dict[Path, tuple[Path, bool]] = {}
+    for path in paths:
+        if path.is_dir():
+            inside = (each for each in path.rglob("*") if each.is_file())
+            visible = (
+                each for each in inside if not any(p.startswith(".") for p in each.relative_to(path).parts)
+            )
+            for each in sorted(visible, key=_natural_order):
+                found.setdefault(each.resolve(), (each, False))
+        elif path == STDIN or path.exists():
+            found[path.resolve()] = path, True
+        else:
+            raise UserError(f"{printable(str(path))}: no such file or folder")
+    files: dict[str, _File] = {}
+    for path, is_named in found.values():
+        stem = "stdin" if path == STDIN else re.sub(r"(\.[A-Za-z]\w*)?(\.gz)?$", "", path.name) or path.name
+        label, copy = printable(stem), 1
+        while label in files:
+            copy += 1
+            label = f"{printable(stem)}~{copy}"
+        files[label] = _File(path, label, is_named)
+    return list(files.values())
+
+
+def _natural_order(path: Path) -> list[str]:
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", str(path))]
+
+
+def _parts(path: Path, opener: Opener, stack: ExitStack) -> Iterator[Part]:
+    """Tell the container by its first bytes, as names lie and a pipe has none."""
+    # A reader of its own on standard input: exit would wait for the lock of sys.stdin.
+    file = stack.enter_context(open(0, "rb", closefd=False) if path == STDIN else path.open("rb"))  # noqa: SIM115
+    magic = file.peek(4)[:4]
+    if magic in (b"PAR1", b"PK\x03\x04"):
+        from replay import sheets  # Its libraries are slow to import.
+
+        if not file.seekable():
+            raise UserError("Parquet and xlsx cannot be read from a pipe")
+        return (sheets.read_parquet if magic == b"PAR1" else sheets.read_workbook)(
+            cast(BinaryIO, file), opener
+        )
+
+    is_packed = magic.startswith(b"\x1f\x8b")
+    stream: BufferedIOBase = stack.enter_context(gzip.GzipFile(fileobj=file)) if is_packed else file
+    rest = chunks(stream, is_live=not is_packed and not file.seekable())
+    head = b""
+    for piece in rest:
+        head = (head + piece).removeprefix(codecs.BOM_UTF8)
+        if len(head) > 4096 or re.search(rb"\S.*[\r\n]\s*\S|[^{\s]\s*[\r\n]", head):
+            break
+    pieces, start = chain([head], rest), head[:4096]
+    if re.search(rb'(?m)^\s*\{\s*"event"\s*:\s*"(start|interval|error|end)"', start):
+        return iperf.read_stream(blocks(pieces, quotes=False), opener)
+    if re.search(rb'(?m)^\s*\{\s*"(start"\s*:\s*\{|intervals"\s*:|end"\s*:\s*\{|error"\s*:)', start):
+        return iperf.read_documents(pieces, opener)
+    if start.lstrip().startswith(b"{"):
+        return jsonlines.read(blocks(pieces, quotes=False), opener)
+    if re.match(rb"\s*\[\s*\{", start):
+        raise NotALogError("it is one JSON array: save it as JSON Lines, one object a line")
+    return delimited.read(blocks(pieces, quotes=True), opener)

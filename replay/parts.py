@@ -1,0 +1,42 @@
+"""What every container gives: one or more parts, each a table with its own header."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from replay.columns import ReadOptions, plan_for
+from replay.convert import Converter, Raw
+from replay.tally import Fault, Tally
+
+HEADER_SEARCH_ROWS = 100
+
+
+class Part(NamedTuple):
+    converter: Converter
+    batches: Iterator[Raw]
+    note: str = ""  # Said about it in `describe`.
+
+
+@dataclass(frozen=True)
+class Opener:
+    """What a container needs to know about the file that it reads."""
+
+    label: str  # Names the file's runs.
+    options: ReadOptions
+    tally: Tally
+
+    def converter(self, header: Sequence[str], part: str = "", prefers_comma: bool = False) -> Converter:
+        label = f"{self.label}#{part}" if part else self.label
+        return Converter(plan_for(header, self.options), self.options, self.tally, label, prefers_comma)
+
+
+def rows_as_raw(
+    rows: Sequence[Sequence[str]], lines: Sequence[int], places: Sequence[int], faults: Sequence[Fault] = ()
+) -> Raw:
+    columns = {
+        at: pa.array([row[at] if at < len(row) else None for row in rows], pa.string()) for at in places
+    }
+    return Raw(columns, np.array(lines, np.int64), faults)

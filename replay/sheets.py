@@ -1,0 +1,80 @@
+"""Parquet files and xlsx workbooks."""
+
+import zipfile
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+from python_calamine import CalamineError, CalamineWorkbook
+
+from replay.columns import NotALogError, header_likeness
+from replay.convert import Converter, Raw
+from replay.parts import HEADER_SEARCH_ROWS, Opener, Part, rows_as_raw
+from throughput_core.errors import UserError
+
+MAX_WORKBOOK_BYTES = 512 << 20  # Unpacked. A workbook is read whole.
+_BATCH_ROWS = 32_768
+
+
+def read_parquet(file: BinaryIO, opener: Opener) -> Iterator[Part]:
+    def batches(parquet: pyarrow.parquet.ParquetFile, converter: Converter) -> Iterator[Raw]:
+        names, row = {at: converter.plan.header[at] for at in converter.plan.places}, 1
+        for batch in parquet.iter_batches(_BATCH_ROWS, columns=list(names.values())):
+            yield Raw({at: _simple(batch[name]) for at, name in names.items()}, np.arange(len(batch)) + row)
+            row += len(batch)
+
+    parquet = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+    converter = opener.converter(parquet.schema_arrow.names)
+    yield Part(converter, batches(parquet, converter))
+
+
+def _simple(column: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if pa.types.is_floating(column.type):  # pandas writes a gap as NaN.
+        return pa.array(column.to_numpy(zero_copy_only=False), from_pandas=True)
+    is_plain = pa.types.is_integer(column.type) or pa.types.is_timestamp(column.type)
+    return column if is_plain else column.cast(pa.string())
+
+
+def read_workbook(file: BinaryIO, opener: Opener) -> Iterator[Part]:
+    """Each sheet that holds a log is a run of its own."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > MAX_WORKBOOK_BYTES:
+                raise UserError(f"it unpacks to more than the limit of {MAX_WORKBOOK_BYTES >> 20} MiB")
+        file.seek(0)
+        workbook = CalamineWorkbook.from_filelike(file)
+        sheets = {name: workbook.get_sheet_by_name(name) for name in workbook.sheet_names}
+    except (zipfile.BadZipFile, CalamineError) as error:
+        raise NotALogError(f"it is not a readable xlsx workbook ({error})") from error
+
+    failures: dict[str, UserError] = {}
+    for name, sheet in sheets.items():
+        rows = ([_spelled(cell) for cell in row] for row in (sheet.iter_rows() if sheet.height else ()))
+        top = list(islice(rows, HEADER_SEARCH_ROWS)) or [[]]
+        at = max(range(len(top)), key=lambda k: header_likeness(top[k], opener.options))
+        try:
+            converter = opener.converter(top[at], name if len(sheets) > 1 else "")
+        except UserError as error:
+            failures[name] = error
+            continue
+        yield Part(converter, _row_batches(chain(top[at + 1 :], rows), at + 2, converter))
+    if len(failures) == len(sheets):
+        raise min(failures.values(), key=lambda error: isinstance(error, NotALogError))
+    opener.tally.skipped_files |= {
+        f"{opener.label}, sheet {name}": str(why) for name, why in failures.items()
+    }
+
+
+def _row_batches(rows: Iterator[list[str]], line: int, converter: Converter) -> Iterator[Raw]:
+    while batch := list(islice(rows, _BATCH_ROWS)):
+        yield rows_as_raw(batch, range(line, line + len(batch)), converter.plan.places)
+        line += len(batch)
+
+
+def _spelled(cell: Any) -> str:
+    return f"{cell:.0f}" if isinstance(cell, float) and cell.is_integer() else str(cell)

@@ -1,0 +1,138 @@
+"""Reads a time column into seconds since 1970. A time without a zone is UTC."""
+
+import re
+import warnings
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from replay.values import is_text, numbers_from_text, trimmed
+from throughput_core.errors import UserError, printable
+from throughput_core.jit import Array
+from throughput_core.samples import floats
+
+_GNETTRACK = r"^(\d{4})\.(\d\d)\.(\d\d)[_ ](\d\d)\.(\d\d)\.(\d\d)"
+_DAY_OR_MONTH = r"^(?P<first>\d{1,2})[-./](?P<second>\d{1,2})[-./]\d{2}"
+_TIME_OF_DAY = r"^(\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?[aApP][mM])?)$"
+_SPREADSHEET_EPOCH_DAYS = 25_569
+
+
+class TimeReader:
+    """Remembers what a file's first values proved about its spelling.
+
+    >>> TimeReader().seconds(pa.array(["1970-01-01T01:00:30+01:00", "1710408600500", "soon"])).tolist()
+    [30.0, 1710408600.5, nan]
+    """
+
+    def __init__(self, time_format: str | None = None, scale: float = 1.0) -> None:
+        self._format, self._scale = time_format, scale
+        self._day_first: bool | None = None
+        self._counts_days: bool | None = None
+        self.is_numeric = False
+
+    def seconds(self, column: pa.Array, decimal: str = ".") -> Array:
+        """NaN where a value is missing or is no time."""
+        if pa.types.is_timestamp(column.type):
+            return _from_stamps(column)
+        if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+            column = column.cast(pa.string() if self._format else pa.float64(), safe=False)
+            if not self._format:
+                return self._from_numbers(floats(column))
+        column = column if is_text(column) else column.cast(pa.string())
+        if self._format:
+            return _parsed(trimmed(column), self._format)
+        with suppress(pa.ArrowInvalid):
+            return _from_iso(column)
+        numbers, is_other = numbers_from_text(column, decimal)
+        self.is_numeric = not pc.any(is_other).as_py()
+        seconds = self._from_numbers(floats(numbers))
+        if not self.is_numeric:
+            seconds[np.asarray(is_other)] = self._from_dates(trimmed(column.filter(is_other)))
+        return seconds
+
+    def _from_numbers(self, values: Array) -> Array:
+        if self._counts_days is None and len(distinct := np.unique(values[np.isfinite(values)])) > 1:
+            # A spreadsheet counts days, in steps far too small for seconds.
+            is_recent = distinct[0] > 36_000 and distinct[-1] < 80_000
+            self._counts_days = bool(is_recent and np.median(np.diff(distinct)) < 9e-4)
+        if self._counts_days:
+            return np.round((values - _SPREADSHEET_EPOCH_DAYS) * 86_400, 3)
+        seconds: Array = values * self._scale
+        if (is_compact := (seconds > 1.99e13) & (seconds < 2.1e13)).any():  # 20240314093000
+            digits = pa.array(seconds[is_compact].astype(np.int64)).cast(pa.string())
+            seconds[is_compact] = _parsed(digits, "%Y%m%d%H%M%S")
+        for _ in ("ms", "µs", "ns"):
+            if not (is_finer := np.abs(seconds) >= 1e11).any():
+                return seconds
+            seconds[is_finer] /= 1000
+        return np.where(np.abs(seconds) < 1e11, seconds, np.nan)
+
+    def _from_dates(self, text: pa.Array) -> Array:
+        text = pc.replace_substring_regex(text, _GNETTRACK, r"\1-\2-\3 \4:\5:\6")
+        text = pc.replace_substring_regex(text, _TIME_OF_DAY, r"1970-01-01 \1")
+        text = pc.replace_substring_regex(text, r"(:\d\d),(\d)", r"\1.\2")
+        seconds = _parsed(text, "ISO8601")
+        # What remains must hold a date: the general parser would fill a gap with today's.
+        is_dated = np.asarray(pc.match_substring_regex(text, r"^.{0,12}\d+\D+\d+\D+\d.{0,40}$"))
+        could_swap = np.asarray(pc.match_substring_regex(text, _DAY_OR_MONTH))
+        for swaps in (False, True):
+            if (rest := np.isnan(seconds) & is_dated & (could_swap == swaps)).any():
+                dates = text.filter(rest)
+                seconds[rest] = _guessed(dates, day_first=swaps and self._is_day_first(dates))
+        return seconds
+
+    def _is_day_first(self, dates: pa.Array) -> bool:
+        if self._day_first is None:
+            parts = pc.extract_regex(dates, _DAY_OR_MONTH)
+            first, second = floats(parts.field("first")), floats(parts.field("second"))
+            if (first > 12).any() != (second > 12).any():
+                self._day_first = bool((first > 12).any())
+            elif (first != second).any():
+                example = dates[int(np.argmax(first != second))].as_py()
+                mark = re.findall("[-./]", example)[0]
+                raise UserError(
+                    f"in '{printable(example)}' day and month could be swapped: add --time-format, "
+                    f"such as '%d{mark}%m{mark}%Y %H:%M:%S' or '%m{mark}%d{mark}%Y %H:%M:%S'"
+                )
+        return bool(self._day_first)
+
+
+def _from_stamps(stamps: pa.Array) -> Array:
+    microseconds = stamps.cast(pa.timestamp("us", stamps.type.tz), safe=False).cast(pa.int64())
+    return floats(microseconds.cast(pa.float64(), safe=False)) / 1e6
+
+
+def _from_iso(text: pa.Array) -> Array:
+    """The fast way, for a column that is ISO 8601 or G-NetTrack's spelling throughout."""
+    first = (len(text) and text[0].as_py()) or ""
+    if re.match(_GNETTRACK + "$", first):
+        for at, mark in ((4, "-"), (7, "-"), (10, " "), (13, ":"), (16, ":")):
+            text = pc.binary_replace_slice(text, at, at + 1, mark)
+    elif not re.match(r"\d{4}-", first):
+        raise pa.ArrowInvalid("not ISO 8601")  # Arrow is slow to fail on every row.
+    has_zone = re.search(r":.*(Z|[-+][\d:]+)$", first)
+    return _from_stamps(text.cast(pa.timestamp("us", "UTC" if has_zone else None)))
+
+
+def _guessed(dates: pa.Array, day_first: bool) -> Array:
+    from pandas.tseries.api import guess_datetime_format
+
+    with warnings.catch_warnings(action="ignore"):
+        seconds = _parsed(dates, guess_datetime_format(dates[0].as_py(), day_first) or "mixed", day_first)
+        if (rest := np.isnan(seconds)).any():
+            seconds[rest] = _parsed(dates.filter(rest), "mixed", day_first)
+    return seconds
+
+
+def _parsed(text: pa.Array, time_format: str, day_first: bool = False) -> Array:
+    import pandas as pd
+
+    try:
+        stamps = pd.to_datetime(
+            text.to_pandas(), format=time_format, dayfirst=day_first, utc=True, errors="coerce"
+        )
+    except (ValueError, re.error) as error:
+        raise UserError(f"--time-format '{printable(time_format)}': {error}") from error
+    return _from_stamps(pa.array(stamps))
