@@ -17,6 +17,7 @@ from throughput_core.fields import (
     TIME,
     Kind,
 )
+from throughput_core.inputs import Input
 
 MAX_COLUMNS = 2000
 
@@ -24,6 +25,7 @@ _SCALES = MBPS_PER_UNIT | {"km/h": 1 / 3.6, "ms": 1e-3}
 _RATE_UNIT = re.compile(r"(?<![a-z])([kmg]?)(?:bps|b(?:its?)?[/_ ](?:per[_ ])?s(?:ec(?:ond)?)?)(?![a-z])")
 _NAMES_A_RATE = re.compile(r"throughput|thrpt|tput|thp|goodput|b(it)?rate|datarate|download|downlink|bps")
 _NAMES_THE_UPLINK = re.compile(r"(?<![a-z])(ul|up|tx)(?![a-z])|uplink|upload")
+NAMES_A_SUBSCRIBER = re.compile(r"imei|imsi|msisdn|supi")
 
 
 class NotALogError(UserError):
@@ -41,6 +43,16 @@ class ReadOptions:
     extras: dict[str, Kind | None] = field(default_factory=dict)
     wanted: frozenset[str] | None = None  # The optional fields worth reading, if not all.
     needs_throughput: bool = True
+
+    def with_columns(self, names: Iterable[str], kind: Kind | None = None) -> "ReadOptions":
+        """These options, also reading some of the log's own columns."""
+        return replace(self, extras={name: kind for name in names if name not in FIELDS} | self.extras)
+
+    def for_inputs(self, inputs: Iterable[Input]) -> "ReadOptions":
+        """These options, also reading whatever a model needs."""
+        kinds: dict[str, Kind | None] = {e.name: "number" if e.vocabulary is None else "text" for e in inputs}
+        own = {name: kind for name, kind in kinds.items() if name not in FIELDS}
+        return replace(self, extras=self.extras | own, wanted=self.wanted and self.wanted.union(kinds))
 
 
 @dataclass(frozen=True)
@@ -64,6 +76,11 @@ class Plan:
 
     @property
     def places(self) -> list[int]:
+        """The columns to read. A table of places, which has no throughput, is passed on with all of its own."""
+        if THROUGHPUT not in self.bindings:
+            bound = {binding.place for binding in self.bindings.values()}
+            named = {at for at, name in enumerate(self.header) if name.strip()}
+            return sorted(bound | {at for at in named if not NAMES_A_SUBSCRIBER.search(plain(self.header[at]))})
         pairs = ((binding.place, binding.within) for binding in self.bindings.values())
         return sorted({place for pair in pairs for place in pair if place is not None})
 
@@ -74,9 +91,7 @@ class Plan:
             unit = binding.column.unit or (FIELDS[name].unit if name in FIELDS and name != TIME else None)
             used.setdefault(binding.place, (name, unit or None))
             used.setdefault(binding.within, (name, None))
-        return [
-            (name.strip(), *used.get(at, (None, None))) for at, name in enumerate(self.header) if name.strip()
-        ]
+        return [(name.strip(), *used.get(at, (None, None))) for at, name in enumerate(self.header) if name.strip()]
 
 
 @lru_cache(maxsize=8192)
@@ -92,18 +107,14 @@ def plain(name: str) -> str:
 def parse_mapping(pairs: Iterable[str]) -> dict[str, str]:
     """Read `--column FIELD=NAME` options. A field may be named without its unit."""
     known = {plain(name): name for name in (*FIELDS, RUN)}
-    known |= {
-        plain(name.rpartition("_")[0]): name for name, each in FIELDS.items() if each.unit and "_" in name
-    }
+    known |= {plain(name.rpartition("_")[0]): name for name, each in FIELDS.items() if each.unit and "_" in name}
     mapping = {}
     for pair in pairs:
         name, _, column = pair.partition("=")
         if not column.strip():
             raise UserError(f"--column takes FIELD=NAME, not '{printable(pair)}'")
         if plain(name) not in known:
-            raise UserError(
-                f"--column: no field is called '{printable(name)}'. The fields: {', '.join(FIELDS)}, {RUN}"
-            )
+            raise UserError(f"--column: no field is called '{printable(name)}'. The fields: {', '.join(FIELDS)}, {RUN}")
         mapping[known[plain(name)]] = column
     return mapping
 
@@ -141,7 +152,7 @@ def plan_for(header: Sequence[str], options: ReadOptions) -> Plan:
     if options.needs_throughput:
         bindings[THROUGHPUT] = _bind_throughput(bindings.get(THROUGHPUT), header, options.unit)
     else:
-        bindings.pop(THROUGHPUT, None)
+        bindings = {name: binding for name, binding in bindings.items() if name not in REQUIRED}
 
     for name in options.extras:
         if name not in FIELDS and (extra := _bind(Column(name), header)):
@@ -181,9 +192,7 @@ def _bind_given(name: str, given: str, header: Sequence[str], layout: Layout) ->
 
 
 def _rate_columns(header: Sequence[str]) -> list[str]:
-    rates = [
-        name for name in header if len(name) < 200 and (_NAMES_A_RATE.search(plain(name)) or _unit_in(name))
-    ]
+    rates = [name for name in header if len(name) < 200 and (_NAMES_A_RATE.search(plain(name)) or _unit_in(name))]
     return [name for name in rates if not _NAMES_THE_UPLINK.search(name.casefold())]
 
 

@@ -18,6 +18,7 @@ from throughput_core.fields import CELL, FIELDS, RADIO, THROUGHPUT, TIME, UE, Ki
 from throughput_core.jit import Array
 from throughput_core.samples import Samples, floats
 
+GIVEN = "\0given "  # Before the name of each column of a table of places, as it was written.
 _MAX_SPELLINGS = 10_000
 
 
@@ -45,9 +46,8 @@ class Converter:
         self.plan, self._options, self._tally, self._log = plan, options, tally, log
         self._prefers_comma = prefers_comma
         self._decimal = options.decimal if log else "."
-        self._times = TimeReader(
-            options.time_format, plan.bindings[TIME].scale if TIME in plan.bindings else 1
-        )
+        time_scale = plan.bindings[TIME].scale if TIME in plan.bindings else 1
+        self._times = TimeReader(options.time_format, time_scale, is_log=log is not None)
         self._sparse = SparseRows()
         self._spellings: dict[tuple[str, str], str] = {}
         self._rows_by_ue: dict[str, int] = {}
@@ -68,15 +68,12 @@ class Converter:
     def convert(self, raw: Raw) -> Converted:
         count, bindings = len(raw.lines), self.plan.bindings
         self._settle_spelling(raw)
-        columns = {
-            name: self._field(name, binding, raw) for name, binding in bindings.items() if name != THROUGHPUT
-        }
+        columns = {name: self._field(name, binding, raw) for name, binding in bindings.items() if name != THROUGHPUT}
+        if THROUGHPUT not in bindings:
+            return self._places(raw, columns)
         ues = self._ues(columns.pop(UE, None), columns.pop(RUN, None), count)
         times = columns.pop(TIME) if TIME in columns else self._row_numbers(ues)
         rows = {UE: ues, TIME: times, **columns, LINE: pa.array(raw.lines)}
-        if THROUGHPUT not in bindings:
-            return Converted(pa.record_batch(rows).drop_columns(LINE), raw.lines, list(raw.faults))
-
         mbps, is_blank, is_garbled = self._throughput(bindings[THROUGHPUT], raw)
         checks = {
             Reason.NOT_A_NUMBER: is_garbled,
@@ -103,22 +100,24 @@ class Converter:
             batch = batch.filter(is_good)
         return Converted(batch.drop_columns(LINE), np.asarray(batch[LINE]), faults)
 
+    def _places(self, raw: Raw, columns: dict[str, pa.Array]) -> Converted:
+        for place in self.plan.places:
+            given = values.trimmed(raw.columns[place])
+            numbers, is_text = self._numbers(given)
+            is_name = is_text.any() or pc.any(pc.match_substring_regex(given, r"^(\+|0\d|\d{10})")).as_py()
+            columns[GIVEN + self.plan.header[place].strip()] = given if is_name else numbers
+        return Converted(pa.record_batch(columns), raw.lines, list(raw.faults))
+
     def _settle_spelling(self, raw: Raw) -> None:
         bindings = self.plan.bindings
         for name in bindings:
             if self.kind(name) is None and len(raw.lines):
                 text = values.trimmed(raw.columns[bindings[name].place]).drop_null()
                 is_number = pc.match_substring_regex(text, r"^[-+]?\d[\d.,]*([eE][-+]?\d+)?$")
-                self._options.extras[name] = (
-                    "text" if len(text) and pc.mean(is_number).as_py() < 0.9 else "number"
-                )
+                self._options.extras[name] = "text" if len(text) and pc.mean(is_number).as_py() < 0.9 else "number"
         if self._decimal is None:
-            numeric = (
-                raw.columns[b.place] for name, b in bindings.items() if self.kind(name) in ("number", "time")
-            )
-            self._decimal = values.decimal_mark(
-                map(pc.unique, filter(values.is_text, numeric)), self._prefers_comma
-            )
+            numeric = (raw.columns[b.place] for name, b in bindings.items() if self.kind(name) in ("number", "time"))
+            self._decimal = values.decimal_mark(map(pc.unique, filter(values.is_text, numeric)), self._prefers_comma)
         self._has_begun |= len(raw.lines) > 0
 
     def _field(self, name: str, binding: Binding, raw: Raw) -> pa.Array:
@@ -148,9 +147,7 @@ class Converter:
         if len(self._spellings) > _MAX_SPELLINGS:
             self._spellings.clear()
         # "Walking" and "walking" are one value, spelled as it was first seen.
-        spelled = [
-            text and self._spellings.setdefault((name, text.lower()), text) for text in names.to_pylist()
-        ]
+        spelled = [text and self._spellings.setdefault((name, text.lower()), text) for text in names.to_pylist()]
         return pa.array(spelled, pa.string())
 
     def _numbers(self, column: pa.Array) -> tuple[pa.Array, Array]:

@@ -81,9 +81,7 @@ class _Table:
         types = {str(at): pa.float64() if at in numeric else pa.string() for at in self._places}
         table = pyarrow.csv.read_csv(
             pa.py_buffer(block.data),
-            pyarrow.csv.ReadOptions(
-                column_names=[str(at) for at in range(len(self._header))], block_size=1 << 19
-            ),
+            pyarrow.csv.ReadOptions(column_names=[str(at) for at in range(len(self._header))], block_size=1 << 19),
             pyarrow.csv.ParseOptions(delimiter=self._separator),
             pyarrow.csv.ConvertOptions(
                 column_types=types,
@@ -93,9 +91,7 @@ class _Table:
             ),
         )
         columns = {at: table[str(at)].combine_chunks() for at in self._places}
-        if len(table) != block.lines or any(
-            self._is_untidy(at, columns[at]) for at in self._required - numeric
-        ):
+        if len(table) != block.lines or any(self._is_untidy(at, columns[at]) for at in self._required - numeric):
             raise pa.ArrowInvalid("blank lines, quoted line breaks or a second header")
         return Raw(columns, np.arange(block.first_line, block.first_line + block.lines))
 

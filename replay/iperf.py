@@ -146,9 +146,7 @@ def _intervals(events: Iterable[_Event], start: _Start, direction: str, opener: 
                 pa.array([test.num_streams] * len(rows), pa.float64()),
                 pa.array([direction] * len(rows), pa.string()),
             )
-            yield Raw(
-                dict(enumerate((pa.array(times), pa.array(rates), *constants))), lines.astype(int), faults
-            )
+            yield Raw(dict(enumerate((pa.array(times), pa.array(rates), *constants))), lines.astype(int), faults)
             rows, faults = [], []
         if name == "error":
             message = f"iperf3 failed: {printable(str(data))}"

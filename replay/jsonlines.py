@@ -48,17 +48,14 @@ class LineDecoder:
     @classmethod
     def for_feed(cls, options: ReadOptions, tally: Tally) -> "LineDecoder":
         """A feed has no header: its keys are the fields' own names, or those that the user gave."""
-        keys = dict.fromkeys(
-            [*(options.columns.get(name, name) for name in FIELDS), *options.columns.values()]
-        )
-        return cls(
-            Converter(plan_for([*(keys | dict.fromkeys(options.extras))], options), options, tally, None)
-        )
+        keys = dict.fromkeys([*(options.columns.get(name, name) for name in FIELDS), *options.columns.values()])
+        return cls(Converter(plan_for([*(keys | dict.fromkeys(options.extras))], options), options, tally, None))
 
     def decode(self, lines: Sequence[bytes], numbers: Array) -> Raw:
         """`numbers` names each line in the result."""
         rows: list[Any] = []
-        faults, dropped = [], []
+        faults: list[Fault] = []
+        dropped: list[int] = []
         decoded = map(self._decode, lines)
         while True:
             try:

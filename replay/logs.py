@@ -48,6 +48,19 @@ class Logs:
     def is_live(self) -> bool:
         return STDIN in self.paths
 
+    @property
+    def title(self) -> str:
+        """Names the logs without saying where on the machine they are."""
+        names = ("standard input" if path == STDIN else path.resolve().name for path in self.paths)
+        return printable(", ".join(names))
+
+    def protect(self, *outputs: Path | None) -> None:
+        for output in outputs:
+            if output and any(output.resolve() == file.path.resolve() for file in self._files if file.is_named):
+                raise UserError(f"{output} is one of the logs to read, and would be overwritten")
+            # An output in a folder of logs must not be read as one.
+            self._files = [file for file in self._files if not output or output.resolve() != file.path.resolve()]
+
     def __iter__(self) -> Iterator[Samples]:
         total, failure = 0, None
         for file in self._files:
@@ -77,9 +90,7 @@ class Logs:
     def _read(self, file: _File, name: str) -> Iterator[Samples]:
         entry = None
         with ExitStack() as stack:
-            for converter, batches, note in _parts(
-                file.path, Opener(file.label, self.options, self.tally), stack
-            ):
+            for converter, batches, note in _parts(file.path, Opener(file.label, self.options, self.tally), stack):
                 if entry is None:
                     entry = self.tally.logs[name] = LogEntry(file.label, converter.plan, note)
                 for raw in batches:
@@ -96,9 +107,7 @@ def _list_files(paths: Sequence[Path]) -> list[_File]:
     for path in paths:
         if path.is_dir():
             inside = (each for each in path.rglob("*") if each.is_file())
-            visible = (
-                each for each in inside if not any(p.startswith(".") for p in each.relative_to(path).parts)
-            )
+            visible = (each for each in inside if not any(p.startswith(".") for p in each.relative_to(path).parts))
             for each in sorted(visible, key=_natural_order):
                 found.setdefault(each.resolve(), (each, False))
         elif path == STDIN or path.exists():
@@ -130,9 +139,7 @@ def _parts(path: Path, opener: Opener, stack: ExitStack) -> Iterator[Part]:
 
         if not file.seekable():
             raise UserError("Parquet and xlsx cannot be read from a pipe")
-        return (sheets.read_parquet if magic == b"PAR1" else sheets.read_workbook)(
-            cast(BinaryIO, file), opener
-        )
+        return (sheets.read_parquet if magic == b"PAR1" else sheets.read_workbook)(cast(BinaryIO, file), opener)
 
     is_packed = magic.startswith(b"\x1f\x8b")
     stream: BufferedIOBase = stack.enter_context(gzip.GzipFile(fileobj=file)) if is_packed else file

@@ -36,7 +36,5 @@ class Opener:
 def rows_as_raw(
     rows: Sequence[Sequence[str]], lines: Sequence[int], places: Sequence[int], faults: Sequence[Fault] = ()
 ) -> Raw:
-    columns = {
-        at: pa.array([row[at] if at < len(row) else None for row in rows], pa.string()) for at in places
-    }
+    columns = {at: pa.array([row[at] if at < len(row) else None for row in rows], pa.string()) for at in places}
     return Raw(columns, np.array(lines, np.int64), faults)

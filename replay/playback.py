@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from throughput_core.clock import AHEAD_S, BEHIND_S, FeedClock
-from throughput_core.features import DEFAULT_MAX_UES, EXPIRY_S
-from throughput_core.fields import TIME, UE
+from throughput_core.features import EXPIRY_S
+from throughput_core.fields import DEFAULT_MAX_UES, TIME, UE
 from throughput_core.jit import Array, kernel
 from throughput_core.keytable import KeyTable
 from throughput_core.samples import Samples, keys, numbers, with_column
@@ -57,9 +57,9 @@ def _line_up(state: Array, players: Array, slots: Array, is_new: Array, recorded
             behind = 1.0 if stage.streak > 2 else BEHIND_S
             fits = -behind <= time + stage.shift - stage.end <= AHEAD_S
             player.shift = stage.shift if fits else np.floor(stage.end - time) + (stage.streak > 2)
-        elif time - player.time > EXPIRY_S and time + player.shift - stage.end > EXPIRY_S:
-            if stage.slot == slot:  # The same UE's next run, which must still begin a new history.
-                player.shift = np.floor(stage.end - time + EXPIRY_S) + 2
+        elif stage.slot == slot and min(time - player.time, time + player.shift - stage.end) > EXPIRY_S:
+            # The same UE's next run. Enough of the gap stays for it to begin a new history.
+            player.shift = np.floor(stage.end - time + EXPIRY_S) + 2
         times[i] = time + player.shift
         player.time = time
         stage.streak = stage.streak + 1 if stage.slot == slot else 1
@@ -91,9 +91,7 @@ def as_fleet(samples: Samples, size: int, loop: bool = False) -> Iterator[Played
     run, copy = members % len(lengths), members // len(lengths)
     length = lengths[run]
     phase = (copy * 0.618034 % 1 * length).astype(np.int64)
-    names = pc.binary_join_element_wise(
-        samples[UE].take(run_starts[run]), pa.array(copy + 1).cast("string"), "/"
-    )
+    names = pc.binary_join_element_wise(samples[UE].take(run_starts[run]), pa.array(copy + 1).cast("string"), "/")
     span = max(_BATCH_ROWS // size, 1)
     for start in itertools.count(0, span) if loop else range(0, length.max(), span):
         seconds = np.arange(start, start + span)[:, None]

@@ -65,9 +65,7 @@ def read_workbook(file: BinaryIO, opener: Opener) -> Iterator[Part]:
         yield Part(converter, _row_batches(chain(top[at + 1 :], rows), at + 2, converter))
     if len(failures) == len(sheets):
         raise min(failures.values(), key=lambda error: isinstance(error, NotALogError))
-    opener.tally.skipped_files |= {
-        f"{opener.label}, sheet {name}": str(why) for name, why in failures.items()
-    }
+    opener.tally.skipped_files |= {f"{opener.label}, sheet {name}": str(why) for name, why in failures.items()}
 
 
 def _row_batches(rows: Iterator[list[str]], line: int, converter: Converter) -> Iterator[Raw]:

@@ -26,10 +26,11 @@ class TimeReader:
     [30.0, 1710408600.5, nan]
     """
 
-    def __init__(self, time_format: str | None = None, scale: float = 1.0) -> None:
+    def __init__(self, time_format: str | None = None, scale: float = 1.0, is_log: bool = True) -> None:
         self._format, self._scale = time_format, scale
         self._day_first: bool | None = None
-        self._counts_days: bool | None = None
+        self._is_log = is_log  # In a live feed, one message proves nothing about the next.
+        self._counts_days: bool | None = None if is_log else False
         self.is_numeric = False
 
     def seconds(self, column: pa.Array, decimal: str = ".") -> Array:
@@ -58,7 +59,7 @@ class TimeReader:
             is_recent = distinct[0] > 36_000 and distinct[-1] < 80_000
             self._counts_days = bool(is_recent and np.median(np.diff(distinct)) < 9e-4)
         if self._counts_days:
-            return np.round((values - _SPREADSHEET_EPOCH_DAYS) * 86_400, 3)
+            values = np.round((values - _SPREADSHEET_EPOCH_DAYS) * 86_400, 3)
         seconds: Array = values * self._scale
         if (is_compact := (seconds > 1.99e13) & (seconds < 2.1e13)).any():  # 20240314093000
             digits = pa.array(seconds[is_compact].astype(np.int64)).cast(pa.string())
@@ -77,7 +78,7 @@ class TimeReader:
         # What remains must hold a date: the general parser would fill a gap with today's.
         is_dated = np.asarray(pc.match_substring_regex(text, r"^.{0,12}\d+\D+\d+\D+\d.{0,40}$"))
         could_swap = np.asarray(pc.match_substring_regex(text, _DAY_OR_MONTH))
-        for swaps in (False, True):
+        for swaps in (False, True) if self._is_log else (False,):
             if (rest := np.isnan(seconds) & is_dated & (could_swap == swaps)).any():
                 dates = text.filter(rest)
                 seconds[rest] = _guessed(dates, day_first=swaps and self._is_day_first(dates))
@@ -130,9 +131,7 @@ def _parsed(text: pa.Array, time_format: str, day_first: bool = False) -> Array:
     import pandas as pd
 
     try:
-        stamps = pd.to_datetime(
-            text.to_pandas(), format=time_format, dayfirst=day_first, utc=True, errors="coerce"
-        )
+        stamps = pd.to_datetime(text.to_pandas(), format=time_format, dayfirst=day_first, utc=True, errors="coerce")
     except (ValueError, re.error) as error:
         raise UserError(f"--time-format '{printable(time_format)}': {error}") from error
     return _from_stamps(pa.array(stamps))

@@ -39,9 +39,7 @@ def identifiers(column: pa.Array) -> pa.Array:
     ['007', '12', '12', '1.50', None]
     """
     if pa.types.is_floating(column.type):  # Arrow would spell a long one with an exponent.
-        spelled = [
-            f"{x:.0f}" if x.is_integer() else str(x) for x in column.fill_null(float("nan")).to_pylist()
-        ]
+        spelled = [f"{x:.0f}" if x.is_integer() else str(x) for x in column.fill_null(float("nan")).to_pylist()]
         column = pa.array(spelled, pa.string())
     text = trimmed(column)
     if pc.any(pc.or_(pc.match_substring(text, ".0"), pc.match_substring(text, ",0"))).as_py():
@@ -80,9 +78,7 @@ def numbers_from_text(column: pa.Array, decimal: str) -> tuple[pa.Array, pa.Arra
     """
     text = pc.replace_substring(trimmed(column), "\u2212", "-")
     grouping = "[" + ("." if decimal == "," else ",") + " '\u2019\u00a0\u202f]"
-    is_grouped = pc.match_substring_regex(
-        text, rf"^[+-]?[1-9]\d{{0,2}}({grouping}\d{{3}})+([{decimal}]\d*)?$"
-    )
+    is_grouped = pc.match_substring_regex(text, rf"^[+-]?[1-9]\d{{0,2}}({grouping}\d{{3}})+([{decimal}]\d*)?$")
     if pc.any(is_grouped).as_py():
         text = pc.if_else(is_grouped, pc.replace_substring_regex(text, grouping, ""), text)
     text = pc.replace_substring(text, decimal, ".")
@@ -99,9 +95,7 @@ def decimal_mark(columns: Iterable[pa.Array], prefers_comma: bool) -> str | None
     doubtful = None
     for column in map(trimmed, columns):
         for mark in proofs:
-            has_mark = pc.match_substring_regex(
-                column, rf"^[-+\x{{2212}}]?[\d.,' \x{{a0}}\x{{202f}}]*\d[{mark}]\d+$"
-            )
+            has_mark = pc.match_substring_regex(column, rf"^[-+\x{{2212}}]?[\d.,' \x{{a0}}\x{{202f}}]*\d[{mark}]\d+$")
             as_grouping = pc.match_substring_regex(column, rf"^\D?[1-9]\d{{0,2}}([{mark}]\d{{3}})+$")
             proofs[mark] += pc.sum(pc.and_not(has_mark, as_grouping)).as_py() or 0
             grouped = column.filter(as_grouping)
@@ -113,9 +107,7 @@ def decimal_mark(columns: Iterable[pa.Array], prefers_comma: bool) -> str | None
     if proofs["."] != proofs[","]:
         return max(proofs, key=proofs.__getitem__)
     if doubtful:
-        raise UserError(
-            f"'{doubtful}' could be a decimal or a number of thousands: add --decimal . or --decimal ,"
-        )
+        raise UserError(f"'{doubtful}' could be a decimal or a number of thousands: add --decimal . or --decimal ,")
     return None
 
 

@@ -25,10 +25,10 @@ _STATE = np.dtype(
 
 
 class FeedClock(Stored):
-    """Follows the majority of the samples, and never runs backwards.
+    """Seconds since the feed began. It follows the majority of the samples, and never runs backwards.
 
     >>> FeedClock().advance(np.array([100, 101, 9e9, 102, 5.0, 103])).tolist()
-    [100.0, 101.0, 101.0, 102.0, 102.0, 103.0]
+    [0.0, 1.0, 1.0, 2.0, 2.0, 3.0]
     """
 
     STORED = ("state",)
@@ -52,7 +52,7 @@ def _advance(state: Array, times: Array) -> None:
     clock = state[0]
     for i, time in enumerate(times):
         if not clock.started:
-            clock.started, clock.now = True, time
+            clock.started, clock.shift = True, -np.floor(time)
         step = time + clock.shift - clock.now
         if -BEHIND_S <= step <= max(AHEAD_S, min(1.5 * clock.stride, LONGEST_GAP_S)):
             clock.doubt = max(clock.doubt - 1, 0)

@@ -18,7 +18,6 @@ from throughput_core.samples import Samples, keys, numbers, texts
 from throughput_core.stored import Stored
 
 EXPIRY_S = 300.0
-DEFAULT_MAX_UES = 2_000_000
 SCALE_FLOOR_MBPS = 1.0
 _PAUSE = 0.1  # A sample below this share of the UE's level is a pause in its traffic.
 _LATE_PATIENCE = 3  # This many late samples in a row mean that the UE's clock was set back.
@@ -35,6 +34,7 @@ HISTORY_FEATURES = (
     *("average_2", "average_5", "average_20", "average_100"),
     *("median_3", "median_5", "recent_max", "recent_min"),
     *("level", "last_to_level", "volatility_fast", "volatility_slow", "change_autocorrelation", "momentum"),
+    "last",
     *("samples_seen", "gap_s", "previous_gap_s", "unchanged_s"),
     *("since_pause_s", "paused_s", "burst_mbit", "burst_left"),
     *("moved", "moved_before", "since_handover_s", "readings_changed", "readings_changed_before"),
@@ -50,10 +50,7 @@ _HISTORY = np.dtype(
         ("cell", "u8"),
         ("lags", "f4", _LAGS),
         ("averages", "f4", len(_AVERAGING)),
-        *(
-            (name, "f4")
-            for name in ("volatility_fast", "volatility_slow", "covariance", "variance", "change")
-        ),
+        *((name, "f4") for name in ("volatility_fast", "volatility_slow", "covariance", "variance", "change")),
         *((name, "f4") for name in ("gap", "unchanged", "since_pause", "paused", "burst", "last_burst")),
         *((name, "f4") for name in ("moved", "since_handover", "readings_changed")),
         *((name, "f4", len(TRACKED)) for name in ("readings", "reading_changes", "reading_averages")),
@@ -81,7 +78,7 @@ class History(Stored):
 
     STORED = ("ues",)
 
-    def __init__(self, max_ues: int = DEFAULT_MAX_UES) -> None:
+    def __init__(self, max_ues: int = fields.DEFAULT_MAX_UES) -> None:
         self.ues = KeyTable(_HISTORY, max_ues, idle_s=EXPIRY_S)
 
     def advance(self, samples: Samples, now: Array, inputs: Sequence[Input]) -> Features:
@@ -206,6 +203,7 @@ def _describe_throughput(ue: Record, scale: float, x: Array) -> None:
     x[16] = ue.volatility_slow * per_scale
     x[17] = autocorrelation
     x[18] = autocorrelation * ue.change
+    x[19] = last
 
 
 @inline

@@ -17,6 +17,7 @@ REQUIRED = (UE, TIME, THROUGHPUT)
 RADIO_TYPES = ("2G", "3G", "4G", "5G", "other")
 MBPS_PER_UNIT = {"bps": 1e-6, "kbps": 1e-3, "mbps": 1.0, "gbps": 1e3}
 DEFAULT_CEILING_MBPS = 20_000.0
+DEFAULT_MAX_UES = 2_000_000
 
 Kind = Literal["number", "text", "time", "flag"]
 

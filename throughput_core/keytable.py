@@ -14,9 +14,7 @@ NO_SLOT = 0  # Slot 0 anchors the recency ring, so that zeroed memory is an empt
 # stretches of feed time, and holding this many rows costs nothing.
 _ALWAYS_KEPT = 16_384
 
-_NODE = np.dtype(
-    [("key", "u8"), ("seen", "f8"), ("chain", "u4"), ("older", "u4"), ("newer", "u4")], align=True
-)
+_NODE = np.dtype([("key", "u8"), ("seen", "f8"), ("chain", "u4"), ("older", "u4"), ("newer", "u4")], align=True)
 
 
 class KeyTable(Stored):
@@ -33,9 +31,6 @@ class KeyTable(Stored):
     def __init__(self, row_type: np.dtype[np.void], capacity: int, idle_s: float) -> None:
         self.idle_s = float(idle_s)
         self.counts = np.zeros(2, np.int64)  # Slots in use, and live keys pushed out for lack of room.
-        self._allocate(row_type, capacity)
-
-    def _allocate(self, row_type: np.dtype[np.void], capacity: int) -> None:
         self.nodes = np.zeros(capacity + 1, _NODE)
         self.rows = np.zeros(capacity + 1, row_type)
         self._buckets = np.zeros(1 << capacity.bit_length(), np.uint32)
@@ -59,9 +54,21 @@ class KeyTable(Stored):
         return None if name == "counts" else len(self) + 1
 
     def restore(self, arrays: Mapping[str, Array], prefix: str = "") -> None:
-        self._allocate(self.rows.dtype, max(len(self.rows) - 1, int(arrays[prefix + "counts"][0])))
         super().restore(arrays, prefix)
         _index(self.nodes, self._buckets, len(self))
+
+
+class SideTable(Stored):
+    """A further row for each slot of a key table, for another owner."""
+
+    STORED = ("rows",)
+
+    def __init__(self, row_type: np.dtype[np.void], table: KeyTable) -> None:
+        self._table = table
+        self.rows = np.zeros(len(table.rows), row_type)
+
+    def rows_in_use(self, name: str) -> int | None:
+        return len(self._table) + 1
 
 
 @inline
@@ -78,9 +85,7 @@ def _index(nodes: Array, buckets: Array, used: int) -> None:
 
 
 @kernel
-def _find(
-    nodes: Array, buckets: Array, counts: Array, idle_s: float, keys: Array, now: Array
-) -> tuple[Array, Array]:
+def _find(nodes: Array, buckets: Array, counts: Array, idle_s: float, keys: Array, now: Array) -> tuple[Array, Array]:
     slots = np.empty(len(keys), np.uint32)
     is_new = np.zeros(len(keys), np.bool_)
     # A pass without dependent loads lets the cache misses of a large table overlap.

@@ -12,6 +12,7 @@ import numpy as np
 from throughput_core.accuracy import Figures
 from throughput_core.archive import Format, replacing
 from throughput_core.features import FOLLOWS, Features, feature_names
+from throughput_core.fields import THROUGHPUT
 from throughput_core.forest import Forest
 from throughput_core.inputs import Input
 from throughput_core.jit import Array
@@ -26,12 +27,22 @@ DRIFT_ERROR_CAP = 2.0  # In units of the UE's level, so that no one UE outweighs
 
 
 class Settings(msgspec.Struct, frozen=True):
-    learning_rate: float = 0.08
+    learning_rate: float = 0.05
     trees: int = 100
     max_splits: int = 23
-    min_leaf: int = 40
-    feature_share: float = 0.5
-    target_cap: float = 100.0  # The largest rise that is learned from, in units of the UE's level.
+    min_leaf: int = 60
+    feature_share: float = 0.4
+    target_cap: float = 2.0  # The largest rise that is learned from, in units of the UE's level.
+
+
+class Range(msgspec.Struct, frozen=True):
+    """What throughput or an input was like in training."""
+
+    low: float
+    high: float
+    mean: float
+    deviation: float
+    presence: float  # The share of the samples that had it.
 
 
 class Source(msgspec.Struct, frozen=True):
@@ -48,8 +59,7 @@ class ModelInfo(msgspec.Struct, frozen=True):
     sources: tuple[Source, ...]
     held_out: dict[str, Figures]
     held_out_error_ratio: float | None  # Boosted over last value, each error scaled and capped.
-    ranges: dict[str, tuple[float, float]]  # What throughput and each input lastingly was in training.
-    presence: dict[str, float]  # The share of training samples that had each input.
+    ranges: dict[str, Range]  # Throughput, then each input.
 
 
 class Forecast(NamedTuple):
@@ -116,7 +126,8 @@ class Model:
     def load(cls, path: Path) -> "Model":
         with FORMAT.read(path) as (json, arrays):
             info = msgspec.json.decode(json, type=ModelInfo)
-            if list(info.features) != feature_names(info.inputs):
+            signals = [THROUGHPUT, *(each.name for each in info.inputs)]
+            if list(info.features) != feature_names(info.inputs) or list(info.ranges) != signals:
                 raise ValueError("it has unknown features")
 
             def forest(name: str) -> Forest:

@@ -1,0 +1,1 @@
+"""The offline study: description, splits, boosting, tuning, model comparison and reports."""

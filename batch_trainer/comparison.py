@@ -1,0 +1,213 @@
+"""`compare`: every model of the paper on one split, with uncertainties that let a tie look like a tie."""
+
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from batch_trainer.boosting import Binned
+from batch_trainer.dataset import Dataset, Problem
+from batch_trainer.findings import setting_rows
+from batch_trainer.groups import Groups
+from batch_trainer.rivals import RIVALS, Predict, Rival
+from batch_trainer.splits import at_most, ratio_interval
+from batch_trainer.tables import FIGURE_COLUMNS, Table, figure_cells, interval, number
+from batch_trainer.training import split_for
+from batch_trainer.tuning import CrossValidation, Progress, Search
+from throughput_core.accuracy import Figures, ratio
+from throughput_core.forest import Forest
+from throughput_core.jit import Array
+from throughput_core.model import Settings
+
+LAST, UNTUNED, GRID, BAYES = "Last value", "LS-Boost, untuned", "LS-Boost, grid search", "RF-LS-BPT"
+MAX_SCORED_ROWS = 30_000
+MAX_BOOSTING_ROWS = 200_000
+_SHOWN_GROUPS = 12
+_LIBRARY_DEFAULTS = Settings(
+    learning_rate=0.1, trees=100, max_splits=30, min_leaf=20, feature_share=1, target_cap=np.inf
+)
+
+Predictor = Callable[[Array], Array]  # From rows to Mbit/s.
+
+
+class Part(msgspec.Struct):
+    """One model on all samples, or on one group of them."""
+
+    train: Figures | None
+    test: Figures
+    mae_ratio: float | None  # To the last value's, on the test rows,
+    mae_ratio_interval: tuple[float, float] | None  # with its 95% interval.
+
+
+class Result(Part):
+    seconds: float
+    fitted_rows: int
+    groups: dict[str, Part]
+    ties_with_best: bool = False
+
+
+@dataclass(frozen=True)
+class Comparison:
+    held_out: str
+    training_rows: int
+    by: str | None
+    results: dict[str, Result]  # The lowest test MAE comes first.
+    searches: dict[str, Search]
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        searches = {
+            name: {"trials": len(search.trials), "score": search.best.score, "settings": search.best.settings}
+            for name, search in self.searches.items()
+        }
+        return {
+            "verdict": self.verdict,
+            "held_out": self.held_out,
+            "models": self.results,
+            "searches": searches,
+        }
+
+    @property
+    def verdict(self) -> str:
+        best, result = next(iter(self.results.items()))
+        ties = [name for name, each in self.results.items() if each.ties_with_best and name != best]
+        sentence = f"On {self.held_out}, the lowest MAE is {number(result.test.mae)} Mbit/s, from {best}"
+        if best != LAST:
+            sentence += f" (the last value's is {number(self.results[LAST].test.mae)})"
+        if LAST in (best, *ties):
+            return f"{sentence}; no model is better than the last value for certain."
+        return f"{sentence}; " + (
+            f"within the noise it ties with {'; '.join(ties)}." if ties else "no other ties with it."
+        )
+
+    def tables(self) -> list[Table]:
+        results = self.results
+        test_note = (
+            f"{results[LAST].test.samples:,} samples. The interval (95%) comes from resampling whole runs, "
+            "or blocks of samples where runs are too few. * is the lowest MAE, or cannot be told from it."
+        )
+        training = [
+            [name, *figure_cells(each.train), f"{each.fitted_rows:,}", number(each.seconds, 1)]
+            for name, each in results.items()
+        ]
+        training_note = (
+            f"A model that cannot scale is fitted to a random subsample of the {self.training_rows:,} training "
+            "samples. Time includes any search."
+        )
+        marked = {name + " *" * each.ties_with_best: each for name, each in results.items()}
+        tables = [
+            Table(
+                f"Test: {self.held_out}",
+                _TEST_COLUMNS,
+                [_test_row(*each) for each in marked.items()],
+                test_note,
+            ),
+            Table("Training", ["Model", *FIGURE_COLUMNS, "Samples", "Time (s)"], training, training_note),
+            self._search_table(),
+        ]
+        labels = list(results[LAST].groups)
+        for label in labels[:_SHOWN_GROUPS]:
+            parts = {name: each.groups[label] for name, each in results.items()}
+            rows = [
+                [*_test_row(name, part), number(part.train.mae if part.train else None)] for name, part in parts.items()
+            ]
+            note = f"{parts[LAST].test.samples:,} samples."
+            if label == labels[:_SHOWN_GROUPS][-1] != labels[-1]:
+                note += f" {len(labels) - _SHOWN_GROUPS:,} more groups are in --json."
+            tables.append(Table(f"Test: {self.by} = {label}", [*_TEST_COLUMNS, "Training MAE"], rows, note))
+        return tables
+
+    def _search_table(self) -> Table:
+        best = [search.best for search in self.searches.values()]
+        rows = setting_rows(*(trial.settings for trial in best))
+        rows.append(["Cross-validated score", *(number(trial.score, 4) for trial in best)])
+        note = f"{len(self.searches[GRID].trials)} trials each, on the same folds. The grid varies the first three."
+        return Table("Grid against Bayesian search", ["Setting", "Grid", "Bayesian"], rows, note)
+
+
+_TEST_COLUMNS = ("Model", *FIGURE_COLUMNS, "MAE ratio", "Interval")
+
+
+def _test_row(name: str, part: Part) -> list[str]:
+    return [name, *figure_cells(part.test), number(part.mae_ratio, 3), interval(part.mae_ratio_interval)]
+
+
+def compare(data: Dataset, groups: Groups | None, *, grid_side: int, seed: int, progress: Progress) -> Comparison:
+    problem = data.from_history()
+    parts = split_for(data, problem, seed)
+    training = problem.among(~parts.is_test)
+    training = training[np.argsort(data.runs[training], kind="stable")]  # GLS needs each run's rows together.
+    test = at_most(problem.among(parts.is_test), MAX_SCORED_ROWS, seed)
+    validation = CrossValidation(problem, parts, seed)
+    searches: dict[str, Search] = {}
+
+    def fit(name: str, rows: Array) -> Predictor:
+        if name == LAST:
+            return lambda rows: problem.anchor[rows]
+        if name in rivals:
+            return _fit_rival(rivals[name], problem, rows, seed)
+        if name != UNTUNED:
+            search = validation.grid_search if name == GRID else validation.bayesian_search
+            searches[name] = search(
+                grid_side if name == GRID else grid_side**3, lambda text: progress(f"{name}: {text}")
+            )
+        settings = searches[name].best.settings if name in searches else _LIBRARY_DEFAULTS
+        forest = Forest.of_heads([Binned(problem, rows).fit(settings, seed)], len(problem.x))
+        return lambda rows: problem.mbps(rows, forest.predict(problem.x.take(rows, axis=1))[0])
+
+    rivals = {rival.name: rival for rival in RIVALS}
+    judge = _Judge(problem, test, parts.units[test])
+    results, errors = {}, {}
+    for name in (LAST, *rivals, UNTUNED, GRID, BAYES):
+        progress(f"fitting {name}")
+        limit = rivals[name].max_rows if name in rivals else MAX_BOOSTING_ROWS
+        rows, began = training[at_most(np.arange(len(training)), limit, seed)], time.perf_counter()
+        predict = fit(name, rows)
+        seconds, shown = time.perf_counter() - began, at_most(rows, MAX_SCORED_ROWS, seed)
+        fitted, predicted = predict(shown), predict(test)
+        errors[name] = np.abs(predicted - problem.measured[test])
+        by_group = judge.by_group(groups, shown, fitted, predicted) if groups else {}
+        whole = judge.part(Figures.of(problem.measured[shown], fitted), predicted, slice(None))
+        results[name] = Result(**msgspec.structs.asdict(whole), seconds=seconds, fitted_rows=len(rows), groups=by_group)
+
+    results = dict(sorted(results.items(), key=lambda item: item[1].test.mae))
+    best = errors[next(iter(results))]
+    for name, result in results.items():
+        bounds = ratio_interval(errors[name], best, judge.units)
+        result.ties_with_best = bounds[0] <= 1 if bounds else errors[name].sum() <= best.sum()
+    return Comparison(parts.description, len(training), groups.name if groups else None, results, searches)
+
+
+def _fit_rival(rival: Rival, problem: Problem, rows: Array, seed: int) -> Predictor:
+    x = problem.x[:, rows].T
+    varies = np.array([len(np.unique(column)) > 1 for column in x.T])
+    varies[0] = True
+    target = np.minimum(problem.target(rows), Settings().target_cap)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        predict: Predict = rival.fit(x[:, varies], target, problem.weights(rows), seed)
+    return lambda rows: problem.mbps(rows, predict(problem.x[:, rows].T[:, varies]))
+
+
+@dataclass(frozen=True)
+class _Judge:
+    problem: Problem
+    test: Array
+    units: Array
+
+    def part(self, train: Figures | None, predicted: Array, places: Array | slice) -> Part:
+        rows = self.test[places]
+        measured = self.problem.measured[rows]
+        own, baseline = np.abs(predicted[places] - measured), np.abs(self.problem.anchor[rows] - measured)
+        bounds = ratio_interval(own, baseline, self.units[places])
+        return Part(train, Figures.of(measured, predicted[places]), ratio(own.sum(), baseline.sum()), bounds)
+
+    def by_group(self, groups: Groups, fitted_rows: Array, fitted: Array, predicted: Array) -> dict[str, Part]:
+        measured = self.problem.measured[fitted_rows]
+        train = {label: Figures.of(measured[at], fitted[at]) for label, at in groups.members(fitted_rows).items()}
+        return {label: self.part(train.get(label), predicted, at) for label, at in groups.members(self.test).items()}

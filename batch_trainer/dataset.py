@@ -1,0 +1,130 @@
+"""Samples turned into rows to learn from, with inputs that cannot give the target away."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from replay.columns import NAMES_A_SUBSCRIBER, plain
+from throughput_core.errors import UserError, printable
+from throughput_core.features import FOLLOWS, HISTORY_FEATURES, Features, History
+from throughput_core.fields import FIELDS, THROUGHPUT, UE
+from throughput_core.inputs import Input
+from throughput_core.jit import Array
+from throughput_core.samples import Samples, has, numbers
+
+_MAX_VOCABULARY = 60
+_CHUNK = 65_536
+_COPY_CORRELATION = 0.999
+
+_FORBIDDEN = {
+    "comes from the same second's traffic": (
+        r"^(state|active)$|throughput|thrpt|tput|goodput|b(it)?rate|bps$|uplink|bytes|prb|resourceblock|(dl|ul)rbs?$"
+    ),
+    "only identifies a sample": r"^(ueid|time|timestamp|(run|seq|row)(num|number|id)?|index)$",
+    "identifies a subscriber": NAMES_A_SUBSCRIBER.pattern,
+}
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What one forest learns: `(measured - anchor) / scale` from some features, on some rows."""
+
+    x: Array  # All features of all samples.
+    features: Array
+    rows: Array
+    measured: Array
+    anchor: Array
+    scale: Array
+
+    def target(self, rows: Array) -> Array:
+        change: Array = (self.measured[rows] - self.anchor[rows]) / self.scale[rows]
+        return change
+
+    def weights(self, rows: Array) -> Array:
+        """Weighting by scale makes an error count as it does in Mbit/s."""
+        weights: Array = self.scale[rows] / self.scale[rows].mean()
+        return weights
+
+    def mbps(self, rows: Array, predicted: Array) -> Array:
+        mbps: Array = np.maximum(self.anchor[rows] + self.scale[rows] * predicted, 0)
+        return mbps
+
+    def among(self, is_chosen: Array) -> Array:
+        rows: Array = self.rows[is_chosen[self.rows]]
+        return rows
+
+
+@dataclass(frozen=True)
+class Dataset:
+    samples: Samples
+    inputs: tuple[Input, ...]
+    features: Features
+    runs: Array  # Each sample's run, numbered from 0.
+
+    @classmethod
+    def of(cls, samples: Samples, own_inputs: Sequence[str] = ()) -> "Dataset":
+        for name in own_inputs:
+            if not has(samples, name):
+                raise UserError(f"--input: no log has a column '{printable(name)}'")
+        names = dict.fromkeys([*(name for name, field in FIELDS.items() if field.is_input), *own_inputs])
+        inputs = tuple(filter(None, (_as_input(samples, name) for name in names if has(samples, name))))
+        runs = np.asarray(samples[UE].dictionary_encode().indices)
+        return cls(samples, inputs, _features(samples, inputs, int(runs.max()) + 1), runs)
+
+    @property
+    def measured(self) -> Array:
+        return numbers(self.samples, THROUGHPUT)
+
+    def from_history(self) -> Problem:
+        x, last, scale, status, _ = self.features
+        return Problem(x, np.arange(len(x)), np.flatnonzero(status == FOLLOWS), self.measured, last, scale)
+
+    def from_context(self, typical_mbps: float) -> Problem:
+        x, count = self.features.values, len(self.samples)
+        anchor, scale = np.broadcast_to(0.0, count), np.broadcast_to(typical_mbps, count)
+        return Problem(x, np.arange(len(HISTORY_FEATURES), len(x)), np.arange(count), self.measured, anchor, scale)
+
+
+def refuse_leaks(names: Sequence[str]) -> None:
+    for name in names:
+        for why, pattern in _FORBIDDEN.items():
+            if re.search(pattern, plain(name)):
+                raise UserError(f"'{printable(name)}' cannot be an input: it {why}")
+
+
+def _as_input(samples: Samples, name: str) -> Input | None:
+    column = samples[name]
+    if pa.types.is_string(column.type):
+        counts = pc.value_counts(column.drop_null()).to_pylist()
+        common = sorted(counts, key=lambda each: -each["counts"])[:_MAX_VOCABULARY]
+        return Input(name, tuple(each["values"] for each in common)) if common else None
+    values = numbers(samples, name)
+    rows = np.flatnonzero(~np.isnan(values))
+    sampled = rows[:: len(rows) // 50_000 + 1]
+    if _is_copy(values[sampled], numbers(samples, THROUGHPUT)[sampled]):
+        raise UserError(f"'{printable(name)}' cannot be an input: it is a copy of the throughput")
+    return Input(name) if len(rows) else None
+
+
+def _is_copy(values: Array, throughput: Array) -> bool:
+    """Ranks find a copy in any unit or on a log scale; plain values find a rounded one."""
+    if min(len(np.unique(values)), len(np.unique(throughput))) < 10:
+        return False
+    plain_values = np.stack([values, throughput])
+    ranks = np.stack([np.searchsorted(np.sort(each), each) for each in plain_values])
+    return any(np.abs(np.corrcoef(pair)).min() > _COPY_CORRELATION for pair in (ranks, plain_values))
+
+
+def _features(samples: Samples, inputs: Sequence[Input], ues: int) -> Features:
+    count, history = len(samples), History(ues)
+    values = np.empty((len(HISTORY_FEATURES) + len(inputs), count), np.float32)
+    whole = Features(values, *(np.empty(count, kind) for kind in ("f8", "f8", "u1", "u4")))
+    for start in range(0, count, _CHUNK):
+        chunk = samples.slice(start, _CHUNK)
+        for array, part in zip(whole, history.advance(chunk, np.zeros(len(chunk)), inputs), strict=True):
+            array[..., start : start + _CHUNK] = part
+    return whole

@@ -1,0 +1,35 @@
+"""What the training logs looked like, for the drift alarm to compare a feed with."""
+
+import numpy as np
+import pandas as pd
+
+from batch_trainer.dataset import Dataset
+from batch_trainer.splits import place_in_run
+from throughput_core.features import HISTORY_FEATURES
+from throughput_core.fields import THROUGHPUT
+from throughput_core.jit import Array
+from throughput_core.model import DRIFT_STRETCH_S, Range
+
+_MARGIN = 0.25  # Just past what was seen, a forest still does well.
+
+
+def trained_ranges(data: Dataset) -> dict[str, Range]:
+    ranges = {THROUGHPUT: _range(data.measured, *_throughput_bounds(data))}
+    for each, values in zip(data.inputs, data.features.values[len(HISTORY_FEATURES) :], strict=True):
+        low, high = np.nanquantile(values, [0.001, 0.999] if each.vocabulary is None else [0, 1])
+        margin = _MARGIN * (high - low) if each.vocabulary is None else 0
+        ranges[each.name] = _range(values, low - margin, high + margin)
+    return ranges
+
+
+def _range(values: Array, low: float, high: float) -> Range:
+    present = values[~np.isnan(values)].astype(np.float64)
+    return Range(*map(float, (low, high, present.mean(), present.std(), len(present) / len(values))))
+
+
+def _throughput_bounds(data: Dataset) -> tuple[float, float]:
+    """Any log touches zero, so the range is where most samples were, widened to any lasting level."""
+    stretches = pd.Series(data.measured).groupby([data.runs, place_in_run(data.runs) // DRIFT_STRETCH_S])
+    levels = stretches.median()[stretches.size() >= stretches.size().median() / 2]
+    low, high = np.quantile(data.measured, [0.1, 0.99])
+    return min(low, levels.quantile(0.02)) / 2, max(high, levels.quantile(0.98) * (1 + _MARGIN))

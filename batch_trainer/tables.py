@@ -1,0 +1,37 @@
+"""Tables as plain text cells, so that the terminal and the reports show the same figures."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from throughput_core.accuracy import Figures
+
+FIGURE_COLUMNS = ("MAE (Mbit/s)", "RMSE (Mbit/s)", "NRMSE", "R²", "Error (%)")
+
+
+class Table(NamedTuple):
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    note: str = ""
+    text_columns: int = 1  # The first ones; the others hold numbers.
+
+
+def number(value: float | None, digits: int = 2) -> str:
+    """
+    >>> number(925.276), number(None), number(0.00123)
+    ('925.28', '–', '0.0012')
+    """
+    if value is None or value != value:
+        return "–"
+    return f"{value:.{digits}f}" if value == 0 or abs(value) >= 10**-digits else f"{value:.2g}"
+
+
+def figure_cells(figures: Figures | None) -> list[str]:
+    if figures is None:
+        return [number(None)] * len(FIGURE_COLUMNS)
+    errors = [number(figures.mae), number(figures.rmse), number(figures.nrmse, 4)]
+    return [*errors, number(figures.r2, 3), number(figures.percentage_error, 1)]
+
+
+def interval(bounds: tuple[float, float] | None) -> str:
+    return f"{bounds[0]:.3f} to {bounds[1]:.3f}" if bounds else number(None)

@@ -1,0 +1,140 @@
+"""The paper's process: split, search, test once, then refit on everything."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from batch_trainer.boosting import Binned
+from batch_trainer.dataset import Dataset, Problem
+from batch_trainer.ranges import trained_ranges
+from batch_trainer.splits import Split, at_most, ratio_interval, split
+from batch_trainer.tuning import CrossValidation, Progress, Search
+from throughput_core.accuracy import BOOSTED, COVERAGE, LAST_VALUE, Figures, ratio
+from throughput_core.errors import UserError
+from throughput_core.features import FOLLOWS, SCALE_FLOOR_MBPS, feature_names
+from throughput_core.forest import Forest
+from throughput_core.jit import Array
+from throughput_core.model import DRIFT_ERROR_CAP, Model, ModelInfo, Settings, Source
+
+FEWEST_ROWS = 30
+MAX_FIT_ROWS = 2_000_000
+_MAX_SIDE_ROWS = 200_000  # For the quantile heads, and for the context forest of a history model.
+
+_UNCAPPED = partial(Settings, feature_share=0.5, target_cap=np.inf)
+_MEDIAN = _UNCAPPED(learning_rate=0.12, trees=60, max_splits=31, min_leaf=40)
+_BOUND = _UNCAPPED(learning_rate=0.25, trees=24, max_splits=11, min_leaf=80)
+_FIRST_SAMPLES = _UNCAPPED(learning_rate=0.25, trees=16, max_splits=7, min_leaf=20)
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The one test, of a forest that saw only the training part."""
+
+    problem: Problem
+    forest: Forest
+    rows: Array
+    predicted: Array
+    last: Array  # NaN where there is none, which only a planning model is tested on.
+    units: Array
+
+    @property
+    def measured(self) -> Array:
+        measured: Array = self.problem.measured[self.rows]
+        return measured
+
+    @property
+    def figures(self) -> dict[str, Figures]:
+        """On the samples that have a last value, if any do."""
+        shared = ~np.isnan(self.last)
+        if not shared.any():
+            return {BOOSTED: Figures.of(self.measured, self.predicted)}
+        predictions = {BOOSTED: self.predicted, LAST_VALUE: self.last}
+        return {name: Figures.of(self.measured[shared], each[shared]) for name, each in predictions.items()}
+
+    @property
+    def mae_ratio_interval(self) -> tuple[float, float] | None:
+        shared = ~np.isnan(self.last)
+        own, baseline = (np.abs(each - self.measured)[shared] for each in (self.predicted, self.last))
+        return ratio_interval(own, baseline, self.units[shared]) if shared.any() else None
+
+    def capped_error_ratio(self, scale: Array) -> float | None:
+        errors = np.abs(np.stack([self.predicted, self.last]) - self.measured) / scale[self.rows]
+        return ratio(*np.nansum(np.minimum(errors, DRIFT_ERROR_CAP), axis=1))
+
+
+@dataclass(frozen=True)
+class Training:
+    model: Model
+    data: Dataset
+    split: Split
+    search: Search
+    held_out: HeldOut
+
+
+def split_for(data: Dataset, problem: Problem, seed: int) -> Split:
+    parts = split(data.runs, seed)
+    if len(problem.rows) < FEWEST_ROWS or not all(len(problem.among(m)) for m in (parts.is_test, ~parts.is_test)):
+        follow = " that follow another of their UE" if len(problem.rows) < len(data.samples) else ""
+        hint = " (--no-history needs no earlier samples)" if len(data.samples) >= FEWEST_ROWS else ""
+        raise UserError(f"training needs at least {FEWEST_ROWS} samples{follow}, and has {len(problem.rows)}{hint}")
+    return parts
+
+
+def train(
+    data: Dataset,
+    sources: Sequence[Source],
+    *,
+    trials: int,
+    seed: int,
+    uses_history: bool = True,
+    progress: Progress = lambda _: None,
+) -> Training:
+    if not uses_history and not data.inputs:
+        raise UserError("--no-history needs context, such as radio readings or distance, and the logs have none")
+    typical = float(data.measured.mean()) + SCALE_FLOOR_MBPS
+    context = data.from_context(typical)
+    problem = data.from_history() if uses_history else context
+    parts = split_for(data, problem, seed)
+
+    search = CrossValidation(problem, parts, seed).bayesian_search(trials, progress)
+    settings = search.best.settings
+    progress("testing on the held-out samples")
+    held_out = _test(data, problem, parts, settings, seed)
+
+    progress("refitting on everything")
+    main = _fit_heads(problem, MAX_FIT_ROWS, (settings, _MEDIAN, _BOUND), seed)
+    info = ModelInfo(
+        inputs=data.inputs,
+        features=tuple(feature_names(data.inputs)),
+        typical_mbps=typical,
+        settings=settings,
+        seed=seed,
+        sources=tuple(sources),
+        held_out=held_out.figures,
+        held_out_error_ratio=held_out.capped_error_ratio(data.features.scale),
+        ranges=trained_ranges(data),
+    )
+    if uses_history:
+        model = Model(info, _fit_heads(context, _MAX_SIDE_ROWS, (_FIRST_SAMPLES,) * 3, seed), main)
+    else:
+        model = Model(info, main, None)
+    return Training(model, data, parts, search, held_out)
+
+
+def _test(data: Dataset, problem: Problem, parts: Split, settings: Settings, seed: int) -> HeldOut:
+    trees = Binned(problem, at_most(problem.among(~parts.is_test), MAX_FIT_ROWS, seed)).fit(settings, seed)
+    forest, rows = Forest.of_heads([trees], len(problem.x)), problem.among(parts.is_test)
+    chunks = np.array_split(rows, len(rows) // 100_000 + 1)
+    change = np.concatenate([forest.predict(problem.x.take(chunk, axis=1))[0] for chunk in chunks])
+    last = np.where(data.features.status[rows] == FOLLOWS, data.features.last[rows], np.nan)
+    return HeldOut(problem, forest, rows, problem.mbps(rows, change), last, parts.units[rows])
+
+
+def _fit_heads(problem: Problem, max_rows: int, settings: tuple[Settings, Settings, Settings], seed: int) -> Forest:
+    mean, median, bound = settings
+    heads = [Binned(problem, at_most(problem.rows, max_rows, seed)).fit(mean, seed)]
+    side, tail = Binned(problem, at_most(problem.rows, _MAX_SIDE_ROWS, seed)), (1 - COVERAGE) / 2
+    heads += [side.fit(median, seed, 0.5), side.fit(bound, seed, tail), side.fit(bound, seed, 1 - tail)]
+    return Forest.of_heads(heads, len(problem.x))

@@ -1,0 +1,98 @@
+"""Searches the boosting settings by cross-validation on the training runs."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import optuna
+
+from batch_trainer.boosting import Binned
+from batch_trainer.dataset import Problem
+from batch_trainer.splits import Split, at_most
+from throughput_core.forest import Forest
+from throughput_core.model import Settings
+
+MAX_FOLD_ROWS = 60_000
+
+# The paper's three settings, then those that also paid in cross-validation.
+_PAPER_SPACE: dict[str, optuna.distributions.BaseDistribution] = {
+    "learning_rate": optuna.distributions.FloatDistribution(0.02, 0.3, log=True),
+    "trees": optuna.distributions.IntDistribution(20, 200, log=True),
+    "max_splits": optuna.distributions.IntDistribution(3, 47, log=True),
+}
+_SPACE = _PAPER_SPACE | {
+    "min_leaf": optuna.distributions.IntDistribution(5, 200, log=True),
+    "feature_share": optuna.distributions.FloatDistribution(0.15, 0.8),
+    "target_cap": optuna.distributions.FloatDistribution(1.5, 16, log=True),
+}
+
+Progress = Callable[[str], None]
+
+
+class Trial(NamedTuple):
+    settings: Settings
+    score: float | None  # None if it was pruned.
+
+
+class Search(NamedTuple):
+    trials: list[Trial]
+
+    @property
+    def best(self) -> Trial:
+        return min(self.trials, key=lambda trial: np.inf if trial.score is None else trial.score)
+
+
+class CrossValidation:
+    """Scores settings by three parts RMSE and one part MAE, each as a ratio to the anchor's own."""
+
+    def __init__(self, problem: Problem, split: Split, seed: int) -> None:
+        self._problem, self._seed = problem, seed
+        self._folds = []
+        for fitted, scored in split.folds:
+            fit_rows, rows = (at_most(problem.among(mask), MAX_FOLD_ROWS, seed) for mask in (fitted, scored))
+            if len(fit_rows) and len(rows):
+                self._folds.append((Binned(problem, fit_rows), rows, problem.x.take(rows, axis=1)))
+
+    def bayesian_search(self, trials: int, progress: Progress) -> Search:
+        sampler = optuna.samplers.TPESampler(seed=self._seed, n_startup_trials=8, multivariate=True)
+        return self._search(sampler, [Settings()], trials, progress)
+
+    def grid_search(self, side: int, progress: Progress) -> Search:
+        """Every combination of `side` values of the paper's three settings."""
+        rates, trees, splits = (np.geomspace(low, high, side) for low, high in ((0.03, 0.25), (30, 200), (4, 47)))
+        grid = [Settings(round(float(r), 3), round(t), round(s)) for r in rates for t in trees for s in splits]
+        order = np.random.default_rng(self._seed).permutation(len(grid))
+        return self._search(optuna.samplers.RandomSampler(), [grid[at] for at in order], len(grid), progress)
+
+    def _search(
+        self, sampler: optuna.samplers.BaseSampler, first: list[Settings], count: int, progress: Progress
+    ) -> Search:
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        study = optuna.create_study(sampler=sampler, pruner=optuna.pruners.PercentilePruner(35, n_startup_trials=2))
+        for settings in first:
+            study.enqueue_trial(msgspec.structs.asdict(settings))
+        search = Search([])
+        for number in range(1, count + 1):
+            trial = study.ask(_SPACE)
+            settings = Settings(**trial.params)
+            score = self._score(settings, trial)
+            study.tell(trial, score, optuna.trial.TrialState.PRUNED if score is None else None)
+            search.trials.append(Trial(settings, score))
+            progress(f"trial {number} of {count}, best cross-validated score {search.best.score:.4f}")
+        return search
+
+    def _score(self, settings: Settings, trial: optuna.Trial) -> float | None:
+        problem = self._problem
+        errors = np.zeros((2, 2))  # The forest's and the anchor's, absolute and squared.
+        score = 1.0
+        for step, (binned, rows, x) in enumerate(self._folds):
+            if step and trial.should_prune():
+                return None
+            forest = Forest.of_heads([binned.fit(settings, self._seed)], len(x))
+            error = np.stack([problem.mbps(rows, forest.predict(x)[0]), problem.anchor[rows]]) - problem.measured[rows]
+            errors += np.stack([np.abs(error).sum(axis=1), np.square(error).sum(axis=1)], axis=1)
+            absolute, squared = (errors[0] + 1e-9) / (errors[1] + 1e-9)
+            score = float(absolute + 3 * np.sqrt(squared)) / 4
+            trial.report(score, step)
+        return score
