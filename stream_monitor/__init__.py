@@ -1,0 +1,1 @@
+"""The daemon: sources, scoring, online learners, drift, windows and metrics; and the command line."""

@@ -1,0 +1,150 @@
+"""`adaptive`: the boosted forest, corrected by every sample, with an interval around it.
+
+It starts from the median trees, which suit absolute error, and adds four terms whose weights it learns:
+the least-squares forest's opinion; corrections to the leaves that the sample reached; a few coarse
+grids, which can learn where the trees have no splits; and the median itself, by which it leans
+towards or away from the last value.
+Every step follows the sign of the error and not its size, so no one sample can do harm.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from throughput_core.accuracy import COVERAGE
+from throughput_core.features import FIRST, FOLLOWS, HISTORY_FEATURES, Features
+from throughput_core.jit import Array, inline, kernel
+from throughput_core.keytable import KeyTable, SideTable
+from throughput_core.model import LOWER, MEAN, MEDIAN, UPPER, Forecast, Model
+from throughput_core.stored import Stored
+
+_GRID_FEATURES = ("last", "lag_2", "lag_3", "average_5", "average_20", "median_5", "recent_max")
+_GRID_ROWS = tuple(map(HISTORY_FEATURES.index, _GRID_FEATURES))
+_GRIDS = ((0, 1), (0, 3), (1, 2), (1, 4), (5, 6))  # Pairs of those features.
+_GRID_SIDE = 32
+_GAP = HISTORY_FEATURES.index("gap_s")
+_FIRST_WEIGHTS = (0.15, 0.6, 0.6, 0.0)
+
+_LEAST_WIDTH = 0.01  # In units of the UE's level, like every error here.
+_SIGN_FROM = 0.1  # Smaller errors get proportionally smaller steps.
+_WIDEST = 3.0  # The logarithm of the most that calibration may stretch or shrink an interval.
+
+# A UE stops teaching the fleet while it mostly misses its interval, or floods the feed.
+_UNTRUSTED_MISS_RATE = 0.4
+_FLOOD_GAP_S, _FLOOD_SAMPLES = 0.05, 10
+
+
+class Rates(NamedTuple):
+    """Step sizes, chosen by cross-validation on training runs."""
+
+    leaves: float = 0.01
+    grids: float = 0.005
+    weights: float = 0.015
+    fleet_width: float = 0.015
+    ue_width: float = 0.03
+    ue_width_decay: float = 0.01
+
+
+_UE = np.dtype([("width", "f4"), ("miss_rate", "f4"), ("flood", "u4")])
+_FLEET = np.dtype([("weights", "f8", len(_FIRST_WEIGHTS)), ("width", "f8")])
+
+
+class Adaptive(Stored):
+    STORED = ("leaves", "grids", "fleet", "ues")
+
+    def __init__(self, model: Model, ues: KeyTable) -> None:
+        self.rates = Rates()
+        self.leaves = np.zeros_like(model.main.leaf_values[model.median_trees])
+        self.grids = np.zeros((len(_GRIDS), _GRID_SIDE, _GRID_SIDE), np.float32)
+        self.fleet = np.array([(_FIRST_WEIGHTS, 0)], _FLEET)
+        self.ues = SideTable(_UE, ues)
+
+    def advance(self, features: Features, forecast: Forecast, measured: Array) -> Array:
+        """Predict each sample, then learn from it. Gives rows of prediction, lower and upper bound."""
+        out = np.empty((3, len(measured)))
+        state = self.leaves, self.grids, self.fleet, self.ues.rows
+        _advance(*state, self.rates, features, forecast, _grid_places(features.values), measured, out)
+        return out
+
+
+@inline
+def _clipped(value: float, limit: float) -> float:
+    return min(max(value, -limit), limit)
+
+
+@kernel
+def _grid_places(x: Array) -> Array:
+    """Roots make the steps fine near zero and coarse far from it. Without history, all share step 0."""
+    places = np.zeros((len(_GRID_ROWS), x.shape[1]), np.uint8)
+    middle = np.float32(_GRID_SIDE / 2)
+    for k, row in enumerate(_GRID_ROWS):
+        for i in range(x.shape[1]):
+            value = x[row, i]
+            root = np.sqrt(abs(value))
+            step = np.float32(3) * np.sqrt(root) if k == 0 else middle + np.copysign(np.float32(4) * root, value)
+            places[k, i] = np.int32(min(step, np.float32(_GRID_SIDE - 1)) if step > 0 else np.float32(0))
+    return places
+
+
+@kernel
+def _advance(
+    corrections: Array,
+    grids: Array,
+    state: Array,
+    ues: Array,
+    rates: Rates,
+    features: Features,
+    forecast: Forecast,
+    places: Array,
+    measured: Array,
+    out: Array,
+) -> None:
+    fleet, heads, leaves = state[0], forecast.heads, forecast.leaves
+    weights = fleet.weights
+    for i in range(len(measured)):
+        ue = ues[features.slots[i]]
+        if features.status[i] == FIRST:
+            ue.width = ue.miss_rate = ue.flood = 0
+        learns = forecast.is_main[i]
+        anchor, scale, median = forecast.anchor[i], forecast.scale[i], np.float64(heads[MEDIAN, i])
+
+        # Predict.
+        change, stretch = median, 1.0
+        mean_term, leaf_term, grid_term = _clipped(heads[MEAN, i] - median, 2.0), np.float32(0), np.float32(0)
+        if learns:
+            for tree in range(len(corrections)):
+                leaf_term += corrections[tree, leaves[tree, i]]
+            for k, (across, down) in enumerate(_GRIDS):
+                grid_term += grids[k, places[across, i], places[down, i]]
+            change += weights[0] * mean_term + weights[1] * leaf_term + weights[2] * grid_term
+            change += weights[3] * median
+            stretch = math.exp(fleet.width + ue.width)
+        below = stretch * max(median - heads[LOWER, i], _LEAST_WIDTH)
+        above = stretch * max(heads[UPPER, i] - median, _LEAST_WIDTH)
+        out[0, i] = max(anchor + scale * change, 0.0)
+        out[1, i] = max(anchor + scale * (change - below), 0.0)
+        out[2, i] = max(anchor + scale * (change + above), 0.0)
+        if not learns:
+            continue
+
+        # Learn: first the UE's own width, then what the fleet shares.
+        direction = _clipped(((measured[i] - anchor) / scale - change) * (1 / _SIGN_FROM), 1.0)
+        misses = not out[1, i] <= measured[i] <= out[2, i]
+        excess = misses - (1 - COVERAGE)
+        ue.width = _clipped(ue.width + rates.ue_width * excess - rates.ue_width_decay * ue.width, _WIDEST)
+        is_flood = features.status[i] == FOLLOWS and features.values[_GAP, i] < _FLOOD_GAP_S
+        ue.flood = min(ue.flood + 1, _FLOOD_SAMPLES) if is_flood else 0
+        is_trusted = ue.miss_rate < _UNTRUSTED_MISS_RATE and ue.flood < _FLOOD_SAMPLES
+        ue.miss_rate += 0.05 * (misses - ue.miss_rate)
+        if is_trusted:
+            nudge = np.float32(rates.leaves / len(corrections) * direction)
+            for tree in range(len(corrections)):
+                corrections[tree, leaves[tree, i]] += nudge
+            for k, (across, down) in enumerate(_GRIDS):
+                grids[k, places[across, i], places[down, i]] += rates.grids / len(_GRIDS) * direction
+            for k, term in enumerate((mean_term, 4.0 * float(leaf_term), 4.0 * float(grid_term), median)):
+                # A learned term keeps some weight, or its table would never see its own effect.
+                least = (0.0, 0.1, 0.1, -1.0)[k]
+                weights[k] = min(max(weights[k] + rates.weights * direction * _clipped(term, 1.0), least), 1.5)
+            fleet.width = _clipped(fleet.width + rates.fleet_width * excess, _WIDEST)

@@ -1,0 +1,101 @@
+"""The state folder: UE history and what was learned online, with the offsets that they belong to."""
+
+import fcntl
+import logging
+import os
+import stat
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+
+from stream_monitor.monitor import Monitor
+from throughput_core.archive import DamagedError, Format, replacing
+from throughput_core.errors import UserError
+from throughput_core.stored import Stored
+
+log = logging.getLogger(__name__)
+
+FORMAT = Format("checkpoint", version=1, max_bytes=64 << 30)
+_NEEDS_SAME_MODEL = ("adaptive.", "drift.", "river.")
+
+
+class _Info(msgspec.Struct):
+    topic: str
+    offsets: dict[int, int]
+    model: str | None
+    ues: int
+
+
+class StateFolder:
+    def __init__(self, folder: Path, topic: str) -> None:
+        self._path, self._topic = folder / "checkpoint", topic
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            found = folder.stat()
+            # The checkpoint holds a pickle, so whoever can write here can run code as the daemon.
+            is_open = found.st_mode & (stat.S_IWGRP | stat.S_IWOTH) and any(folder.iterdir())
+            if found.st_uid != os.geteuid() or is_open:
+                raise UserError(f"the state folder {folder} must belong to this user, and be writable by no other")
+            folder.chmod(0o700)
+            self._lock = os.fdopen(os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600), "r+")
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # With a lasting name in the group, a restarted daemon gets its partitions back at once.
+            self.member = self._lock.read().strip()
+            if not self.member:
+                self.member = f"stream-monitor-{uuid.uuid4().hex}"
+                print(self.member, file=self._lock, flush=True)
+        except BlockingIOError as error:
+            raise UserError(f"another daemon is using the state folder {folder}") from error
+        except OSError as error:
+            raise UserError(f"cannot use the state folder {folder}: {error.strerror}") from error
+
+    def save(self, monitor: Monitor, homes: Stored, offsets: Mapping[int, int]) -> None:
+        arrays = {k: v for prefix, part in _parts(monitor, homes).items() for k, v in part.snapshot(prefix).items()}
+        info = _Info(self._topic, dict(offsets), _identity(monitor), len(monitor.scorer.history.ues))
+        with replacing(self._path, mode=0o600) as file:
+            FORMAT.write(file, info, arrays)
+
+    def load(self, monitor: Monitor, homes: Stored) -> dict[int, int]:
+        """Restore what still applies. Gives, for each partition, the offset up to which it is known."""
+        if not self._path.exists():
+            return {}
+        try:
+            with FORMAT.read(self._path) as (json, stored):
+                info = msgspec.json.decode(json, type=_Info)
+                arrays = dict(stored)  # Every checksum passes before anything is changed.
+        except DamagedError as error:
+            aside = self._path.replace(self._path.with_name("checkpoint.damaged"))
+            log.error("%s; it is set aside as %s, and history will be rebuilt from the topic", error, aside)
+            return {}
+        if info.topic != self._topic:
+            raise UserError(f"{self._path} belongs to the topic '{info.topic}': use another --state folder")
+        if info.ues >= len(monitor.scorer.history.ues.rows):
+            raise UserError(f"{self._path} holds {info.ues:,} UEs: raise --max-ues, or delete it")
+        is_same_model = info.model == _identity(monitor)
+        if not is_same_model:
+            log.info("the model has changed since the checkpoint: history is kept, online learning starts afresh")
+        for prefix, part in _parts(monitor, homes).items():
+            if is_same_model or prefix not in _NEEDS_SAME_MODEL:
+                part.restore(arrays, prefix)
+        log.info("restored %s UEs from %s", f"{info.ues:,}", self._path)
+        return info.offsets
+
+
+def _identity(monitor: Monitor) -> str | None:
+    return monitor.scorer.model.identity if monitor.scorer.model else None
+
+
+def _parts(monitor: Monitor, homes: Stored) -> dict[str, Stored]:
+    scorer = monitor.scorer
+    parts = {
+        "clock.": scorer.clock,
+        "history.": scorer.history,
+        "homes.": homes,
+        "cells.": monitor.cells,
+        "adaptive.": scorer.adaptive,
+        "drift.": monitor.drift,
+        "river.": scorer.challenger,
+    }
+    return {prefix: part for prefix, part in parts.items() if part is not None}

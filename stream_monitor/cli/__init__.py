@@ -1,0 +1,36 @@
+"""The command line. Commands import their libraries when they run, so that `--help` is instant."""
+
+import sys
+
+import typer
+
+from stream_monitor import logbook
+from stream_monitor.cli import demo, feeds, study
+from stream_monitor.cli.options import Version
+from throughput_core.errors import UserError, printable
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+for command in (
+    demo.demo,
+    study.describe,
+    study.train,
+    study.compare,
+    feeds.run,
+    study.predict,
+    feeds.replay,
+):
+    app.command()(command)
+
+
+@app.callback()
+def _(version: Version = False) -> None:
+    """Predict UE throughput, and watch how well the predictions hold."""
+
+
+def main() -> None:
+    logbook.configure()
+    try:
+        app(prog_name="stream-monitor")
+    except UserError as error:
+        print(f"error: {printable(str(error), 4000)}", file=sys.stderr)
+        sys.exit(1)

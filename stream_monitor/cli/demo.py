@@ -1,0 +1,44 @@
+"""`demo`: the whole product on simulated drive tests, with no broker and no download."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+from stream_monitor.cli.options import positive
+from stream_monitor.cli.settings import option
+from stream_monitor.plans import RunPlan
+from throughput_core.errors import UserError
+
+log = logging.getLogger(__name__)
+
+
+def demo(
+    folder: Annotated[Path, option("--folder", "Where its logs, model and report go.", "DIR")] = Path("demo"),
+    speed: Annotated[float, option("--speed", "1 is real time.", "X", callback=positive)] = 60,
+    listen: Annotated[str | None, option("--listen", "For /metrics, or off.", "HOST:PORT")] = None,
+) -> None:
+    """Train on simulated drive tests, and replay a feed."""
+    from replay.columns import ReadOptions
+    from replay.simulator import simulate
+    from stream_monitor.cli import session, study
+    from throughput_core.archive import replacing
+    from throughput_core.wire import csv_lines
+
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"cannot use the folder {folder}: {error.strerror}") from error
+    drives, feed = folder / "simulated-drives.csv", folder / "simulated-feed.csv"
+    for path, samples in (
+        (drives, simulate(12, 900, seed=1)),
+        (feed, simulate(4, 1200, seed=2, change_at=600)),
+    ):
+        with replacing(path) as file:
+            file.write(csv_lines(samples, header=True))
+
+    log.info("training on simulated drive tests; a first start also compiles the scoring code")
+    model, report = folder / "simulated.model", folder / "report.html"
+    study.train.__wrapped__(ReadOptions(), [drives], model, trials=10)  # type: ignore[attr-defined]
+    log.info("replaying a simulated feed at %g×; half-way, the network loses most of its bandwidth", speed)
+    session.run_logs(RunPlan(model, speed=speed, listen=listen, report=report), ReadOptions(), [feed])
+    print(f"These figures are simulated. The report is {report}")

@@ -1,0 +1,151 @@
+"""The commands that handle feeds: run and replay."""
+
+import logging
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from stream_monitor.cli.options import (
+    LOGS_HELP,
+    LogPaths,
+    Loop,
+    Report,
+    Speed,
+    connecting,
+    positive,
+    reading,
+    with_groups,
+    writable,
+)
+from stream_monitor.cli.settings import option
+from stream_monitor.plans import RunPlan, Subscription
+from throughput_core.errors import UserError
+
+if TYPE_CHECKING:
+    from replay.columns import ReadOptions
+    from throughput_core.kafka import Connection
+
+log = logging.getLogger(__name__)
+
+
+def _planning(
+    model: Annotated[Path | None, option("--model", "From train. SIGHUP reloads it.", "MODEL")] = None,
+    speed: Speed = None,
+    loop: Loop = False,
+    scores: Annotated[
+        Path | None,
+        option("--scores", "Write each sample's scores as CSV, or .jsonl.", "FILE", callback=writable),
+    ] = None,
+    river: Annotated[Literal["auto", "all", "off"], option("--river", "Which UEs River sees.")] = "auto",
+    listen: Annotated[
+        str | None, option("--listen", "For /metrics, or off.  [default: 127.0.0.1:9780]", "HOST:PORT")
+    ] = None,
+    report: Report = None,
+    window: Annotated[list[str] | None, option("--window", "Repeatable.  [default: 1m, 5m, 1h]", "LENGTH")] = None,
+    watch_cell: Annotated[
+        list[str] | None, option("--watch-cell", "Always export this cell. Repeatable.", "ID")
+    ] = None,
+    record: Annotated[Path | None, option("--record", "Keep the latest samples here, for train.", "DIR")] = None,
+    record_max_mb: Annotated[
+        float, option("--record-max-mb", "The most that it holds.", "MB", min=0.01)
+    ] = RunPlan.record_max_mb,
+    max_ues: Annotated[int, option("--max-ues", "The most UEs held.", "N", min=1, max=50_000_000)] = RunPlan.max_ues,
+    stale_after: Annotated[
+        float,
+        option("--stale-after", "Withdraw the gauges after this silence.", "SECONDS", callback=positive),
+    ] = RunPlan.stale_after_s,
+) -> RunPlan:
+    outputs = scores, report, record, record_max_mb
+    figures = tuple(window or RunPlan.windows), tuple(watch_cell or ()), stale_after
+    return RunPlan(model, river, max_ues, speed, loop, listen, *outputs, *figures)
+
+
+def _subscribing(
+    topic: Annotated[str | None, option("--topic", "The Kafka topic of samples.", "TOPIC")] = None,
+    group: Annotated[str, option("--group", "Daemons of one group share the load.", "GROUP")] = Subscription.group,
+    start: Annotated[str, option("--from", "Where a new group starts.", "earliest|latest|TIME")] = "earliest",
+    state: Annotated[Path | None, option("--state", "Keep history and learning here across restarts.", "DIR")] = None,
+    checkpoint_every: Annotated[
+        float, option("--checkpoint-every", "How often that is saved.", "SECONDS", callback=positive)
+    ] = Subscription.checkpoint_every_s,
+    rewind: Annotated[
+        int, option("--rewind", "Re-read this much of a new partition for history.", "MESSAGES", min=0)
+    ] = Subscription.rewind,
+    scores_topic: Annotated[str | None, option("--scores-topic", "Send scores here.", "TOPIC")] = None,
+    dead_letter_topic: Annotated[str | None, option("--dead-letter-topic", "Send bad messages here.", "TOPIC")] = None,
+    stop_at_end: Annotated[bool, option("--stop-at-end", "Stop once the backlog is scored.")] = False,
+) -> Subscription | None:
+    if not topic:
+        return None
+    if topic in (scores_topic, dead_letter_topic):
+        raise UserError("--scores-topic and --dead-letter-topic must differ from --topic")
+    outputs = scores_topic, dead_letter_topic
+    return Subscription(topic, group, _start_ms(start), rewind, state, checkpoint_every, *outputs, stop_at_end)
+
+
+def _start_ms(start: str) -> int | None:
+    if start in ("earliest", "latest"):
+        return 0 if start == "earliest" else None
+    try:
+        time = datetime.fromtimestamp(int(start), UTC) if start.isdigit() else datetime.fromisoformat(start)
+    except (ValueError, OverflowError, OSError) as error:
+        raise UserError(f"--from takes earliest, latest, epoch seconds or an ISO 8601 time, not '{start}'") from error
+    return max(int(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1000), 0)
+
+
+@with_groups(plan=_planning, options=reading, connection=connecting, subscription=_subscribing)
+def run(
+    plan: RunPlan,
+    options: "ReadOptions",
+    connection: "Connection | None",
+    subscription: Subscription | None,
+    paths: Annotated[list[Path] | None, typer.Argument(metavar="[LOG...]", help=LOGS_HELP)] = None,
+) -> None:
+    """Score logs or a Kafka topic, with metrics for Prometheus."""
+    from stream_monitor.cli import session
+
+    if paths:
+        if connection:
+            log.warning("logs were given, so Kafka is not used")
+        session.run_logs(plan, options, paths)
+    elif connection and subscription:
+        session.run_kafka(plan, options, connection, subscription)
+    else:
+        raise UserError("run needs logs, or --kafka and --topic")
+
+
+@with_groups(options=reading, connection=connecting)
+def replay(
+    options: "ReadOptions",
+    connection: "Connection | None",
+    paths: LogPaths,
+    topic: Annotated[str, option("--topic", "The Kafka topic to send to.", "TOPIC")],
+    speed: Speed = None,
+    loop: Loop = False,
+    fleet: Annotated[
+        int | None, option("--fleet", "Play the runs as this many UEs at once.", "N", min=1, max=5_000_000)
+    ] = None,
+    keep_times: Annotated[bool, option("--keep-times", "Send the recorded times, not times from now on.")] = False,
+    per_message: Annotated[
+        int, option("--per-message", "Samples of one UE in each message.", "N", min=1, max=1000)
+    ] = 1,
+    inputs: Annotated[list[str] | None, option("--input", "Also send this column. Repeatable.", "NAME")] = None,
+) -> None:
+    """Publish recorded logs to Kafka, keyed by UE."""
+    from contextlib import closing, suppress
+
+    from replay import playback
+    from replay.logs import Logs
+    from replay.publisher import Publisher, publish
+    from stream_monitor.signals import stop_on_signals
+    from throughput_core.kafka import StoppedError
+
+    if not connection:
+        raise UserError("replay needs --kafka")
+    logs, stop = Logs(paths, options.with_columns(inputs or ())), stop_on_signals()
+    played = playback.as_fleet(logs.read_all(), fleet, loop) if fleet else playback.in_turn(logs, loop)
+    with suppress(StoppedError), closing(Publisher(connection, topic, stop, may_create=True)) as publisher:
+        count = publish(playback.paced(played, speed, stop), publisher, keep_times, per_message)
+        log.info("published %s samples to %s; %s rejected", f"{count:,}", topic, f"{logs.tally.rejected.total():,}")

@@ -1,0 +1,125 @@
+"""The options that several commands share."""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from stream_monitor.cli.settings import load_file, option, secret
+from throughput_core.errors import UserError
+from throughput_core.fields import DEFAULT_CEILING_MBPS
+
+if TYPE_CHECKING:
+    from replay.columns import ReadOptions
+    from throughput_core.kafka import Connection
+
+
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        from importlib.metadata import version
+
+        print(f"stream-monitor {version('stream-monitor')}")
+        raise typer.Exit
+
+
+def positive(value: float | None) -> float | None:
+    if value is not None and not 0 < value < float("inf"):
+        raise typer.BadParameter("it must be above 0")
+    return value
+
+
+def writable(path: Path | None) -> Path | None:
+    """Find out before the work, and not after it."""
+    if path and (path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK)):
+        raise UserError(f"cannot write {path}: it is a folder, or its folder is missing or read-only")
+    return path
+
+
+LOGS_HELP = "Files or folders of logs; - is standard input."
+Version = Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")]
+LogPaths = Annotated[list[Path], typer.Argument(metavar="LOG...", help=LOGS_HELP)]
+By = Annotated[str | None, option("--by", "Also give figures for each value of this field or column.", "FIELD")]
+AsJson = Annotated[bool, option("--json", "Print JSON instead of tables.")]
+Report = Annotated[Path | None, option("--report", "Write an HTML report.", "FILE.html", callback=writable)]
+Seed = Annotated[int, option("--seed", "The same seed gives the same result.", "N", min=0, max=2**31)]
+Inputs = Annotated[list[str] | None, option("--input", "Also learn from this column. Repeatable.", "NAME")]
+Speed = Annotated[
+    float | None,
+    option("--speed", "1 is real time. Without it: as fast as possible.", "X", callback=positive),
+]
+Loop = Annotated[bool, option("--loop", "Play the logs again and again, as new UEs.")]
+
+
+def reading(
+    column: Annotated[
+        list[str] | None, option("--column", "The log's name for a field. Repeatable.", "FIELD=NAME")
+    ] = None,
+    unit: Annotated[
+        Literal["bps", "kbps", "mbps", "gbps"] | None,
+        option("--unit", "The unit of the log's throughput.", case_sensitive=False),
+    ] = None,
+    time_format: Annotated[str | None, option("--time-format", "Such as '%d/%m/%Y %H:%M:%S'.", "FORMAT")] = None,
+    decimal: Annotated[Literal[".", ","] | None, option("--decimal", "The decimal mark, where it is in doubt.")] = None,
+    ceiling: Annotated[
+        float, option("--ceiling", "Reject throughput above this.", "MBPS", callback=positive, max=1e9)
+    ] = DEFAULT_CEILING_MBPS,
+    config: Annotated[
+        Path | None,
+        option("--config", "A file of any of these settings.", "FILE.toml", callback=load_file, is_eager=True),
+    ] = None,
+) -> "ReadOptions":
+    from replay.columns import ReadOptions, parse_mapping
+
+    return ReadOptions(parse_mapping(column or ()), unit, time_format, decimal, ceiling)
+
+
+def connecting(
+    kafka: Annotated[str | None, option("--kafka", "Kafka's bootstrap servers.", "HOST:PORT,...")] = None,
+    tls: Annotated[bool, option("--tls", "Use TLS. --tls-ca and --tls-cert imply it.")] = False,
+    tls_ca: Annotated[Path | None, option("--tls-ca", "Trust this CA instead of the system's.", "FILE")] = None,
+    tls_cert: Annotated[Path | None, option("--tls-cert", "A client certificate, for mutual TLS.", "FILE")] = None,
+    tls_key: Annotated[Path | None, option("--tls-key", "Its private key.", "FILE")] = None,
+    tls_key_password_file: Annotated[
+        Path | None, option("--tls-key-password-file", "Or set STREAM_MONITOR_TLS_KEY_PASSWORD.", "FILE")
+    ] = None,
+    sasl_mechanism: Annotated[
+        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None,
+        option("--sasl-mechanism", "Log in with SASL.", case_sensitive=False),
+    ] = None,
+    sasl_username: Annotated[str | None, option("--sasl-username", "The SASL user.", "NAME")] = None,
+    sasl_password_file: Annotated[
+        Path | None, option("--sasl-password-file", "Or set STREAM_MONITOR_SASL_PASSWORD.", "FILE")
+    ] = None,
+) -> "Connection | None":
+    if not kafka:
+        return None
+    from throughput_core.kafka import Connection
+
+    certificates = tls_ca, tls_cert, tls_key, secret("TLS_KEY_PASSWORD", tls_key_password_file)
+    return Connection(
+        kafka, tls, *certificates, sasl_mechanism, sasl_username, secret("SASL_PASSWORD", sasl_password_file)
+    )
+
+
+def with_groups(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command the options of each group, and pass it what the group makes of them."""
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def with_options(**values: Any) -> None:
+            built = {name: group(**{key: values.pop(key) for key in members[name]}) for name, group in groups.items()}
+            command(**values, **built)
+
+        own = [each for name, each in inspect.signature(command).parameters.items() if name not in groups]
+        shared = [each for parameters in members.values() for each in parameters.values()]
+        parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared)]
+        with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_options.__annotations__ = {each.name: each.annotation for each in parameters}
+        return with_options
+
+    return decorate

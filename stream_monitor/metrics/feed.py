@@ -1,0 +1,32 @@
+"""Whether samples arrive, and whether the daemon keeps up."""
+
+from stream_monitor.daemon import Daemon
+from stream_monitor.metrics.page import Page
+from throughput_core.errors import printable
+
+
+def collect(daemon: Daemon, page: Page) -> None:
+    monitor, status, ues = daemon.monitor, daemon.status, daemon.monitor.scorer.history.ues
+    page.counter("samples", "Samples accepted. A redelivered sample counts again.")(monitor.samples)
+    rejected = page.counter("rejected_samples", "Rows, lines and messages rejected, by reason.")
+    for reason, count in dict(daemon.tally.rejected).items():
+        rejected(count, reason=str(reason))
+    impossible = page.counter("impossible_readings", "Readings outside their physical range, taken as missing.")
+    for name, count in dict(daemon.tally.impossible_readings).items():
+        impossible(count, field=printable(name))
+    page.counter("late_samples", "Samples older than their UE's latest, scored from context.")(monitor.late_samples)
+    page.gauge("last_sample_age_seconds", "Time since the last sample, or since the start.")(status.silence_s)
+    page.gauge("ues", "UEs held in memory.")(len(ues))
+    page.counter("evicted_ues", "Live UEs whose history was dropped to stay within --max-ues.")(ues.evictions)
+    page.counter("busy_seconds", "Time spent scoring and writing scores.")(status.busy_s)
+    page.gauge("ready", "1 while /readyz answers 200.")(status.why_not_ready is None)
+
+    kafka = status.kafka
+    catching_up = page.gauge("catching_up", "1 until the backlog that came with the partitions has been read.")
+    catching_up(bool(kafka and kafka.is_catching_up))
+    if kafka:
+        page.gauge("assigned_partitions", "Partitions assigned to this daemon.")(len(kafka.lag))
+        page.gauge("lag_messages", "Messages in those partitions that are not yet scored.")(sum(kafka.lag.values()))
+        page.counter("lost_messages", "Messages that retention deleted before they were read.")(kafka.lost_to_retention)
+        page.counter("misrouted_ues", "UEs seen on more than one partition.")(kafka.ues_on_two_partitions)
+        page.counter("dead_letters", "Rejected lines and messages sent to the dead-letter topic.")(kafka.dead_letters)

@@ -1,0 +1,39 @@
+"""What `run` was asked to do. The defaults of its options live here."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from throughput_core.fields import DEFAULT_MAX_UES
+
+RiverMode = Literal["auto", "all", "off"]
+
+
+@dataclass(frozen=True)
+class RunPlan:
+    model: Path | None = None
+    river: RiverMode = "auto"
+    max_ues: int = DEFAULT_MAX_UES
+    speed: float | None = None
+    loop: bool = False
+    listen: str | None = None
+    scores: Path | None = None
+    report: Path | None = None
+    record: Path | None = None
+    record_max_mb: float = 1000
+    windows: tuple[str, ...] = ("1m", "5m", "1h")
+    watched_cells: tuple[str, ...] = ()
+    stale_after_s: float = 60
+
+
+@dataclass(frozen=True)
+class Subscription:
+    topic: str
+    group: str = "stream-monitor"
+    start_ms: int | None = 0  # Where a new group starts: 0 is the earliest offset, None the latest.
+    rewind: int = 100_000
+    state: Path | None = None
+    checkpoint_every_s: float = 60
+    scores_topic: str | None = None
+    dead_letter_topic: str | None = None
+    stop_at_end: bool = False

@@ -1,0 +1,190 @@
+"""Where scores and recorded samples go."""
+
+import os
+import stat
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from stream_monitor.scorer import SCORE_NAMES, Scores
+from throughput_core.archive import sync_folder
+from throughput_core.errors import UserError
+from throughput_core.fields import CELL, RADIO, REQUIRED, UE
+from throughput_core.jit import Array
+from throughput_core.samples import texts
+from throughput_core.wire import csv_lines, json_lines, json_rows
+
+if TYPE_CHECKING:
+    from replay.publisher import Publisher
+
+Origins = Mapping[str, Array]  # Partition, offset and position of each sample; empty for files.
+
+SCORES_VERSION = 1
+_RECORDINGS = 16
+_LONGEST_ROW = 8 << 20
+
+
+class Sink(Protocol):
+    def write(self, scores: Scores, origins: Origins) -> None: ...
+
+    def flush(self) -> None:
+        """Make what was written durable."""
+
+    def close(self) -> None: ...
+
+
+def score_rows(scores: Scores, origins: Origins) -> pa.RecordBatch:
+    columns = {name: scores.samples[name] for name in REQUIRED}
+    columns[SCORE_NAMES[0]] = scores.mbps[0]  # A measurement, so it keeps every digit.
+    columns |= dict(zip(SCORE_NAMES[1:], scores.mbps[1:].astype(np.float32), strict=True))
+    columns["drift"] = scores.drift
+    columns |= {name: texts(scores.samples, name) for name in (CELL, RADIO)}
+    version = np.full(len(scores.drift), SCORES_VERSION, np.uint8)
+    return pa.record_batch({**columns, **origins, "version": version})
+
+
+class LineFile:
+    """A file of whole lines that only its owner can read, as they name UEs."""
+
+    def __init__(self, path: Path, append: bool) -> None:
+        self.path = path
+        self._open(append)
+
+    def _open(self, append: bool) -> None:
+        try:
+            flags = os.O_CREAT | os.O_APPEND | os.O_WRONLY | (0 if append else os.O_TRUNC)
+            self._descriptor = os.open(self.path, flags, 0o600)
+            self._is_regular = stat.S_ISREG(os.fstat(self._descriptor).st_mode)
+            if self._is_regular:
+                self._drop_torn_line()
+                sync_folder(self.path.resolve().parent)
+        except OSError as error:
+            raise UserError(f"cannot write {self.path}: {error.strerror}") from error
+        self._written = 0
+
+    @property
+    def size(self) -> int:
+        return os.fstat(self._descriptor).st_size if self._is_regular else self._written
+
+    def write(self, data: bytes) -> None:
+        rest = memoryview(data)
+        try:
+            while rest:
+                rest = rest[os.write(self._descriptor, rest) :]
+        except OSError as error:
+            with suppress(OSError):
+                self._drop_torn_line()
+            raise UserError(f"cannot write {self.path}: {error.strerror}") from error
+        self._written += len(data)
+
+    def flush(self) -> None:
+        if not self._is_regular:
+            return
+        try:
+            os.fsync(self._descriptor)
+        except OSError as error:
+            raise UserError(f"cannot write {self.path}: {error.strerror}") from error
+        if not self.path.exists() or not os.path.samestat(self.path.stat(), os.fstat(self._descriptor)):
+            self.close()  # logrotate has moved it.
+            self._open(append=True)
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+    def _drop_torn_line(self) -> None:
+        if self._is_regular and (size := self.size):
+            with self.path.open("rb") as file:
+                start = file.seek(max(size - _LONGEST_ROW, 0))
+                os.ftruncate(self._descriptor, start + file.read().rfind(b"\n") + 1)
+
+
+class ScoreFile:
+    """CSV, or JSON Lines if the name ends in .jsonl."""
+
+    def __init__(self, path: Path, append: bool) -> None:
+        self._is_json = path.suffix.lower() in (".jsonl", ".ndjson")
+        if append and path.is_file():
+            with path.open("rb") as file:
+                first = file.readline(_LONGEST_ROW)
+            is_own = first.startswith(b'{"ue_id"' if self._is_json else b'"ue_id"') and b'"offset"' in first
+            is_torn = not first.endswith(b"\n") and first[:2] in (b"", b"{", b'{"', b'"', b'"u')
+            if not (is_own or is_torn):
+                raise UserError(f"{path} holds something other than scores from Kafka: choose another --scores file")
+        self._file = LineFile(path, append)
+
+    def write(self, scores: Scores, origins: Origins) -> None:
+        rows = score_rows(scores, origins)
+        self._file.write(json_lines(rows) if self._is_json else csv_lines(rows, header=self._file.size == 0))
+
+    def flush(self) -> None:
+        self._file.flush()
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class ScoreTopic:
+    """One JSON message for each score, keyed by UE."""
+
+    def __init__(self, publisher: "Publisher") -> None:
+        self._publisher = publisher
+
+    def write(self, scores: Scores, origins: Origins) -> None:
+        rows = score_rows(scores, origins)
+        ues, values = (column.cast(pa.binary()).to_pylist() for column in (rows[UE], json_rows(rows)))
+        for ue, value in zip(ues, values, strict=True):
+            self._publisher.send(ue, value)
+
+    def flush(self) -> None:
+        self._publisher.flush()
+
+    def close(self) -> None:
+        self._publisher.close()
+
+
+class Recorder:
+    """Keeps the latest samples in rotating JSON Lines files that `train` reads."""
+
+    def __init__(self, folder: Path, max_bytes: int) -> None:
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise UserError(f"cannot record in {folder}: {error.strerror}") from error
+        self._folder, self._max_bytes, self._file_bytes = folder, max_bytes, max_bytes // _RECORDINGS
+        self._file = LineFile(max(self._recordings(), default=self._path(1)), append=True)
+
+    def write(self, scores: Scores, origins: Origins) -> None:
+        data = json_lines(scores.samples)
+        while data:
+            if end := data.rfind(b"\n", 0, max(self._file_bytes - self._file.size, 0)) + 1:
+                self._file.write(data[:end])
+            elif self._file.size:
+                self._rotate()
+            else:
+                end = data.index(b"\n") + 1  # One sample is larger than a whole file may be.
+            data = data[end:]
+
+    def flush(self) -> None:
+        self._file.flush()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _path(self, number: int) -> Path:
+        return self._folder / f"samples-v1-{number:09}.jsonl"
+
+    def _recordings(self) -> list[Path]:
+        return sorted(self._folder.glob(f"samples-v1-{'[0-9]' * 9}.jsonl"))
+
+    def _rotate(self) -> None:
+        following = LineFile(self._path(int(self._file.path.stem[-9:]) + 1), append=True)
+        self._file.flush()
+        self._file.close()
+        self._file, room = following, self._max_bytes - self._file_bytes
+        for path in reversed(self._recordings()):
+            if (room := room - path.stat().st_size) < 0:
+                path.unlink()
