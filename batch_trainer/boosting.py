@@ -55,7 +55,7 @@ class Binned:
             max_leaf_nodes=settings.max_splits + 1,
             max_depth=_MAX_DEPTH,
             min_samples_leaf=settings.min_leaf,
-            max_features=settings.feature_share,
+            max_features=float(settings.feature_share),
             l2_regularization=1.0,
             max_bins=_BINS + 1,
             early_stopping=False,  # It would shuffle neighbouring samples into its validation set.

@@ -68,7 +68,7 @@ def blocks(pieces: Iterable[bytes], quotes: bool) -> Iterator[Block]:
             data = pending + piece
             end = _last_end(data, quotes)
             if end:
-                count = int(np.count_nonzero(np.frombuffer(data, np.uint8, end) == ord("\n")))
+                count = _count(data, "\n", end)
                 yield Block(data[:end], line, count)
                 line += count
             pending = data[end:]
@@ -82,11 +82,16 @@ def blocks(pieces: Iterable[bytes], quotes: bool) -> Iterator[Block]:
         yield Block(pending, line, pending.count(b"\n") + 1, None if is_whole else Reason.CUT_SHORT)
 
 
+def _count(data: bytes, character: str, end: int) -> int:
+    """Several times faster than `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8, end) == ord(character)))
+
+
 def _last_end(data: bytes, quotes: bool) -> int:
     end = data.rfind(b"\n") + 1
     if not quotes or data.find(b'"', max(end - _LONGEST_QUOTE, 0), end) < 0:
         return end
-    earlier, open_quotes = end, data.count(b'"', 0, end)
+    earlier, open_quotes = end, _count(data, '"', end)
     while open_quotes % 2:
         start = data.rfind(b"\n", 0, earlier - 1) + 1
         if end - start > _LONGEST_QUOTE:

@@ -8,13 +8,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from io import BufferedIOBase
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
 
 import pyarrow as pa
 
 from replay import delimited, iperf, jsonlines
+from replay.ahead import ahead
 from replay.blocks import blocks, chunks
 from replay.columns import NotALogError, ReadOptions
 from replay.parts import Opener, Part
@@ -93,7 +94,8 @@ class Logs:
             for converter, batches, note in _parts(file.path, Opener(file.label, self.options, self.tally), stack):
                 if entry is None:
                     entry = self.tally.logs[name] = LogEntry(file.label, converter.plan, note)
-                for raw in batches:
+                # The first batch shows how the rest is spelled, so only the rest is parsed ahead.
+                for raw in batches if file.path == STDIN else chain(islice(batches, 1), ahead(batches)):
                     samples, _, faults = converter.convert(raw)
                     for example in self.tally.reject(name, faults):
                         log.warning("rejected %s", example)

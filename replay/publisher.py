@@ -38,7 +38,7 @@ class Publisher:
             batch_size=256 << 10,
             max_request_size=64 << 20,  # The broker's own limit decides.
             delivery_timeout_ms=DELIVERY_TIMEOUT_S * 1000,
-            max_block_ms=10_000,
+            max_block_ms=5000,
             allow_auto_create_topics=may_create,
         )
         self._older: list[Any] = []

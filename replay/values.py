@@ -30,7 +30,9 @@ def trimmed(column: pa.Array) -> pa.Array:
 def by_distinct(column: pa.Array, convert: Callable[[pa.Array], pa.Array]) -> pa.Array:
     """Convert each distinct value once."""
     encoded = column if pa.types.is_dictionary(column.type) else column.dictionary_encode()
-    return convert(encoded.dictionary).take(encoded.indices)
+    converted = convert(encoded.dictionary)
+    is_unchanged = converted.type == column.type and converted.equals(encoded.dictionary)
+    return column if is_unchanged else converted.take(encoded.indices)
 
 
 def identifiers(column: pa.Array) -> pa.Array:

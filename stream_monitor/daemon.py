@@ -1,7 +1,6 @@
 """What a file replay and a live feed share: the monitor, its outputs, signals and reloads."""
 
 import logging
-import queue
 import signal
 import threading
 import time
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from replay.ahead import ahead
 from replay.playback import Played
 from replay.tally import Tally
 from stream_monitor.monitor import Monitor
@@ -26,7 +26,9 @@ from throughput_core.samples import Samples
 
 log = logging.getLogger(__name__)
 
-BATCH_ROWS = 16_384  # Large enough to hide Python's overhead, small enough to stay in cache.
+# Large enough to hide Python's overhead, and small enough to stay in cache. With a power of two,
+# the rows of a feature matrix would all compete for the same cache lines.
+BATCH_ROWS = 16_064
 _RIVER_ROWS = 256  # About this many in a batch, so that gauges stay fresh while River works.
 _WATCH_S = 15.0
 
@@ -59,13 +61,14 @@ class Daemon:
         for sink in self.sinks:
             sink.flush()
 
-    def beat(self) -> None:
-        """Called between batches, and often when there are none."""
+    def beat(self) -> bool:
+        """Called between batches, and often when there are none. Says whether to go on."""
         self.status.heartbeat_at = time.monotonic()
         if self._wants_reload:
             self._wants_reload = False
             self._reload()
         self.on_beat()
+        return not self.stop.is_set()
 
     def replay(self, played: Iterable[Played]) -> None:
         """Score recorded samples until they end, waiting for River."""
@@ -73,15 +76,13 @@ class Daemon:
             challenger.has_time = lambda: not self.stop.is_set()
         self.status.waiting_for = None
         size = _RIVER_ROWS if challenger else BATCH_ROWS
-        for batch in _read_ahead(played):
+        for samples, times in ahead(played, keep_waiting=self.beat):
             start = 0
-            while batch and start < len(batch.times) and not self.stop.is_set():
-                scores = self.process(batch.samples.slice(start, size), batch.times[start : start + size], {})
+            while start < len(times) and self.beat():
+                scores = self.process(samples.slice(start, size), times[start : start + size], {})
                 start += size
                 by_river = np.count_nonzero(~np.isnan(scores.mbps[RIVER_ROW]))
                 size = _RIVER_ROWS if by_river > 4 * _RIVER_ROWS else min(2 * size, BATCH_ROWS)
-                self.beat()
-            self.beat()
             if self.stop.is_set():
                 break
         self.flush()
@@ -123,29 +124,3 @@ class Daemon:
         self.status.reloads["success"] += 1
         self.status.model_loaded_at = time.time()
         log.info("loaded model %s from %s", model.identity, self.model_path)
-
-
-def _read_ahead(played: Iterable[Played]) -> Iterator[Played | None]:
-    """Read on a second thread. Gives None when nothing has come for a moment."""
-    ready: queue.Queue[Played | BaseException | None] = queue.Queue(maxsize=2)
-
-    def read() -> None:
-        try:
-            for batch in played:
-                ready.put(batch)
-            ready.put(None)
-        except BaseException as error:
-            ready.put(error)
-
-    threading.Thread(target=read, daemon=True).start()
-    while True:
-        try:
-            item = ready.get(timeout=0.1)
-        except queue.Empty:
-            yield None
-            continue
-        if isinstance(item, BaseException):
-            raise item
-        if item is None:
-            return
-        yield item

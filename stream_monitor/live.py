@@ -1,6 +1,5 @@
 """The Kafka daemon's loop: poll, score, write, and only then commit."""
 
-import gc
 import logging
 import time
 from typing import Any
@@ -75,7 +74,8 @@ class LiveFeed:
 
     def run(self) -> None:
         self._daemon.status.waiting_for = "Kafka"
-        self._warm_up()
+        if challenger := self._daemon.monitor.scorer.challenger:
+            _ = challenger.forest  # Import River before joining the group, so that no sample waits for it.
         consumer = self._connection.connect(
             KafkaConsumer,
             self._daemon.stop,
@@ -105,7 +105,7 @@ class LiveFeed:
         )
         consumer.subscribe([subscription.topic], listener=partitions)
         daemon.status.waiting_for = "partitions"
-        while not daemon.stop.is_set() and not (subscription.stop_at_end and partitions.is_at_goal):
+        while daemon.beat() and not (subscription.stop_at_end and partitions.is_at_goal):
             try:
                 self._step(consumer, partitions)
             except AuthorizationError as error:
@@ -116,7 +116,6 @@ class LiveFeed:
                 daemon.status.waiting_for = "Kafka"
                 partitions.unsettle()
                 daemon.stop.wait(0.2)
-            daemon.beat()
         try:
             self._commit(partitions, with_checkpoint=True)
         except KafkaError as error:
@@ -200,11 +199,3 @@ class LiveFeed:
 
     def _read_inputs_of(self, model: Model) -> None:
         self._decoder = LineDecoder.for_feed(self._options.for_inputs(model.info.inputs), self._daemon.tally)
-
-    def _warm_up(self) -> None:
-        """Load River before joining the group, so that no sample waits for it."""
-        if challenger := self._daemon.monitor.scorer.challenger:
-            _ = challenger.forest
-        # Each poll allocates thousands of short-lived records, which need no search for cycles.
-        gc.freeze()
-        gc.set_threshold(200_000)

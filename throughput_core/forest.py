@@ -15,7 +15,8 @@ from throughput_core.jit import Array, kernel
 MAX_SPLITS = 255  # A leaf's number within its tree is one byte.
 _MAX_THRESHOLDS = 254  # So is a value's rank among its feature's thresholds.
 _MISSING_RANK = 255
-_BLOCK = 512
+_BLOCK = 2048
+_VECTOR = 128  # Bytes that one turn of a vectorised loop may take.
 _FEW_ROWS = 10
 
 # A tree's nodes are consecutive, its root first and parents before children. `left` and `right`
@@ -187,13 +188,12 @@ def _sweep(
     leaves: Array,
     first_tree: int,
 ) -> None:
-    ranks = np.zeros((len(x), _BLOCK), np.uint8)
-    leaf = np.zeros(_BLOCK, np.uint8)
-    column = np.zeros(_BLOCK, np.float32)
-    above = np.zeros(_BLOCK, np.int32)
+    width = min(_BLOCK, x.shape[1] + _VECTOR)
+    ranks, leaf = np.empty((len(x), width), np.uint8), np.empty(width, np.uint8)
+    column, above = np.zeros(width, np.float32), np.empty(width, np.int32)
     for start in range(0, x.shape[1], _BLOCK):
         size = min(_BLOCK, x.shape[1] - start)
-        lanes = (size + 127) // 128 * 128  # Whole vectors only; the spare lanes are never read.
+        lanes = (size + _VECTOR - 1) // _VECTOR * _VECTOR  # Whole vectors only; the spare lanes are never read.
         for feature in range(len(x)):
             if threshold_counts[feature] == 0:
                 continue

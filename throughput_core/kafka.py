@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from kafka.errors import KafkaError
+from kafka.net.compat import KafkaNetClient
 
 from throughput_core.errors import UserError, printable
 
@@ -69,6 +70,7 @@ class Connection:
             "bootstrap_timeout_ms": 3000,
             "reconnect_backoff_max_ms": 1000,
             "metrics_enabled": False,
+            "kafka_client": _NetClient,
         }
         if uses_tls:
             settings["ssl_context"] = self._tls_context()
@@ -93,6 +95,14 @@ class Connection:
         except OSError as error:
             raise UserError(f"cannot load the TLS certificate {file}, or its key: {error.strerror}") from error
         return context
+
+
+class _NetClient(KafkaNetClient):  # type: ignore[misc]
+    """kafka-python 3.0 accepts `allow_auto_create_topics`, but does not pass it on to its metadata requests."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.cluster.config["allow_auto_create_topics"] = settings["allow_auto_create_topics"]
 
 
 class _Complaints(logging.Handler):

@@ -1,5 +1,6 @@
 """The command line. Commands import their libraries when they run, so that `--help` is instant."""
 
+import gc
 import sys
 
 import typer
@@ -28,9 +29,13 @@ def _(version: Version = False) -> None:
 
 
 def main() -> None:
+    # Imports and Kafka polls make objects by the hundred thousand, and hardly a cycle among them.
+    gc.set_threshold(200_000)
     logbook.configure()
     try:
         app(prog_name="stream-monitor")
     except UserError as error:
         print(f"error: {printable(str(error), 4000)}", file=sys.stderr)
         sys.exit(1)
+    finally:
+        gc.freeze()  # Spares the exit a search through everything imported.

@@ -1,0 +1,94 @@
+"""Errors, intervals and alarms on runs that training never saw, with default options."""
+
+import numpy as np
+import pandas as pd
+from river.drift import ADWIN
+
+from batch_trainer.splits import ratio_interval, split
+from benchmarks.workloads import DATA, SCRATCH, fleet_file, model_file, product, recorded
+from throughput_core.wire import csv_lines
+
+
+def saved(name, samples):
+    (SCRATCH / name).write_bytes(csv_lines(samples, header=True))
+    return SCRATCH / name
+
+
+def scores(model, log, river="off"):
+    path = SCRATCH / "scores.csv"
+    done = product("run", log, "--model", model, "--scores", path, "--river", river, "--listen", "off")
+    return pd.read_csv(path), done.output
+
+
+def errors(title, rows):
+    baseline = (rows["last_value"] - rows["throughput_mbps"]).to_numpy()
+    print(
+        f"{title}: {len(rows):,} samples, last value {abs(baseline).mean():.2f} / {np.sqrt((baseline**2).mean()):.2f}"
+    )
+    for name in ("boosted", "adaptive", "river"):
+        error = (rows[name] - rows["throughput_mbps"]).to_numpy()
+        low, high = ratio_interval(abs(error), abs(baseline), rows["ue_id"].to_numpy())
+        mae, rmse = abs(error).sum() / abs(baseline).sum(), np.sqrt((error**2).sum() / (baseline**2).sum())
+        print(f"  {name:9} MAE ratio {mae:.3f} ({low:.3f} to {high:.3f}), RMSE ratio {rmse:.3f}")
+
+
+def intervals(rows):
+    measured = rows["throughput_mbps"]
+
+    def score(lower, upper):
+        return (upper - lower + 20 * ((lower - measured).clip(lower=0) + (measured - upper).clip(lower=0))).mean()
+
+    half = (rows["adaptive"] - measured).abs().quantile(0.9)  # The best fixed width, known in hindsight.
+    fixed = score((rows["adaptive"] - half).clip(lower=0), rows["adaptive"] + half)
+    coverage = measured.between(rows["lower"], rows["upper"]).mean()
+    print(
+        f"  coverage {coverage:.1%}, interval score {score(rows['lower'], rows['upper']):.0f}, fixed width {fixed:.0f}"
+    )
+
+
+def alarms(rows, output):
+    detector, detections = ADWIN(), 0
+    for error in (rows["boosted"] - rows["throughput_mbps"]).abs().tolist()[:100_000]:
+        detector.update(error)
+        detections += detector.drift_detected
+    raised, text = rows["drift"].diff().eq(1), ""
+    if raised.any():
+        steps = rows["time"].diff().where(rows["ue_id"] == rows["ue_id"].shift(), 1)
+        text = f", first after {steps[: raised.argmax() + 1].sum():.0f} s"
+    print(f"  alarms {raised.sum()}{text}, on for {rows['drift'].mean():.1%}; plain ADWIN {detections};", end=" ")
+    print(f"cells flagged: {'some' if 'has collapsed' in output else 'none'}")
+
+
+def main():
+    pairs = [
+        ("ucc-5g/train", "ucc-5g/test"),
+        *((f"lumos5g/{n}.csv", "lumos5g/5g-test.csv") for n in ("5g-train", "4g")),
+    ]
+    for train, test in pairs:
+        rows, output = scores(model_file(train), DATA / test, "auto")
+        scored = rows.dropna(subset="last_value")
+        errors(f"{train} → {test}", scored)
+        intervals(scored)
+        alarms(rows, output)
+        if train.startswith("ucc"):
+            errors("  without rows that share a second", rows[rows.groupby("ue_id")["time"].diff() > 0])
+
+    distance = recorded("5gophers/distance.csv")
+    is_test = split(np.asarray(distance["ue_id"].dictionary_encode().indices), seed=0).is_test
+    rows, _ = scores(
+        model_file(str(saved("seen.csv", distance.filter(~is_test)))),
+        saved("unseen.csv", distance.filter(is_test)),
+        "auto",
+    )
+    errors("5gophers/distance.csv, held-out runs", rows.dropna(subset="last_value"))
+
+    blind = [
+        saved(f"blind-{n}.csv", recorded(f"lumos5g/{n}.csv").drop_columns("radio_type")) for n in ("4g", "5g-test")
+    ]
+    for title, model, log in (
+        ("4G → 5G without radio_type", model_file(str(blind[0])), blind[1]),
+        ("downloads → video", model_file("ucc-5g/train"), DATA / "ucc-5g/video"),
+        ("a steady fleet of 10,000 UEs for 10 minutes", model_file("ucc-5g/train"), fleet_file(10_000, 6_000_000)),
+    ):
+        print(title)
+        alarms(*scores(model, log))

@@ -1,0 +1,143 @@
+"""Kafka, with the broker on the same two cores."""
+
+import gc
+import json
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import uuid
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from kafka import KafkaConsumer, KafkaProducer
+
+from benchmarks.files import peer_models
+from benchmarks.peers import quix_app
+from benchmarks.workloads import COMMAND, DATA, SCRATCH, fleet, fleet_file, model_file, product, side_by_side, timed
+from replay.publisher import Publisher, publish
+from tests.kafka.broker import Broker
+from tests.support import Running
+from throughput_core.kafka import Connection
+from throughput_core.wire import json_lines, json_rows
+
+SINGLES, BUNDLED = 2_000_000, 6_000_000
+
+
+def filled(broker, samples, per_message):
+    topic = broker.topic()
+    with closing(Publisher(Connection(broker.address), topic, threading.Event())) as publisher:
+        publish(fleet(5000, samples), publisher, keep_times=True, per_message=per_message)
+    return topic
+
+
+def steady_rate(folder, samples, *arguments):
+    """Over the middle of the run, as read from /metrics, so that start-up is left out."""
+    marks = []
+    with Running(folder, *arguments, "--model", model_file(), "--river", "off") as daemon:
+        while not marks or marks[-1][1] < 0.8 * samples:
+            time.sleep(0.4)
+            if (done := daemon.metrics()("samples_total") or 0) > 0.05 * samples:
+                marks.append((time.perf_counter(), done))
+    (began, first), (ended, last) = marks[0], [mark for mark in marks if mark[1] < samples][-1]
+    return (last - first) / (ended - began)
+
+
+def bare_poll_rate(broker, topic):
+    """Tuned like the daemon: large polls, no client metrics, and rare garbage collection."""
+    gc.set_threshold(200_000)
+    settings = {"auto_offset_reset": "earliest", "max_poll_records": 16_000, "metrics_enabled": False}
+    with closing(KafkaConsumer(topic, bootstrap_servers=broker.address, **settings)) as consumer:
+        count, began = 0, None
+        while count < SINGLES / 2:
+            count += sum(map(len, consumer.poll(500).values())) * bool(began)
+            began = began or time.perf_counter()
+        return count / (time.perf_counter() - began)
+
+
+def consuming(broker, folder):
+    def daemon_rate(topic, samples):
+        return steady_rate(folder, samples, "--kafka", broker.address, "--topic", topic, "--group", uuid.uuid4().hex)
+
+    topic = filled(broker, SINGLES, 1)
+    bare, own = np.max([(bare_poll_rate(broker, topic), daemon_rate(topic, SINGLES)) for _ in range(2)], axis=0)
+    command = sys.executable, "-m", quix_app.__name__, broker.address, topic, peer_models()["LightGBM"], 300_000
+    quix = float(timed(*command).output.split()[-1])
+    print(f"one sample a message: {own:,.0f} a second, {own / bare:.0%} of a bare poll loop ({bare:,.0f}),", end=" ")
+    print(f"{own / quix:.1f}× Quix Streams ({quix:,.0f})")
+
+    topic, lines = filled(broker, BUNDLED, 100), folder / "fleet.jsonl"
+    with lines.open("wb") as file:
+        file.writelines(json_lines(played.samples) for played in fleet(5000, BUNDLED))
+    own = max(daemon_rate(topic, BUNDLED) for _ in range(2))
+    print(f"100 samples a message: {own:,.0f} a second")
+    for name, log in (("JSON Lines", lines), ("CSV", fleet_file(5000, BUNDLED))):
+        rate = max(steady_rate(folder, BUNDLED, log, "--loop") for _ in range(2))
+        print(f"  {own / rate:.0%} of the rate from a {name} file ({rate:,.0f})")
+
+
+def publishing(broker, samples=1_000_000):
+    log = fleet_file(5000, samples)
+    messages = [
+        message
+        for batch, _ in fleet(5000, samples)
+        for message in zip(*(c.cast(pa.binary()).to_pylist() for c in (json_rows(batch), batch["ue_id"])), strict=True)
+    ]
+
+    def bare():
+        settings = {"linger_ms": 5, "batch_size": 256 << 10, "metrics_enabled": False}
+        with closing(KafkaProducer(bootstrap_servers=broker.address, **settings)) as producer:
+            topic = broker.topic()
+            for value, key in messages:
+                producer.send(topic, value, key)
+            producer.flush()
+
+    def replay():
+        product("replay", log, "--kafka", broker.address, "--topic", broker.topic())
+
+    own, peer = side_by_side({"replay": replay, "bare": bare}, rounds=2).values()
+    print(
+        f"replay: {samples / own:,.0f} a second, {peer / own:.0%} of a bare send loop of ready messages ({samples / peer:,.0f})"
+    )
+
+
+def latency(broker, folder, seconds=60):
+    """From a message's Kafka timestamp to its score's arrival in the scores file."""
+    topic, scores, seen, lags = broker.topic(), folder / "scores.jsonl", [], []
+    feed = ["--kafka", broker.address, "--topic", topic]
+    with Running(folder, *feed, "--model", model_file(), "--scores", scores, "--state", folder / "state") as daemon:
+        daemon.wait_until("ready")
+        replay = subprocess.Popen(
+            [COMMAND, "replay", DATA / "ucc-5g/test", *feed, "--fleet", "5000", "--speed", "1", "--loop"]
+        )
+        daemon.wait_until("samples_total")
+        began = time.time()
+        while (now := time.time()) < began + seconds:
+            seen.append((now, scores.stat().st_size))
+            if now - began > 5 * len(lags):
+                lags.append(int(daemon.metrics()("lag_messages")))
+            time.sleep(0.002)
+        skipped = daemon.metrics()("river_skipped_samples_total")
+        replay.terminate()
+        replay.wait()
+        daemon.stop()
+    sent = {(record.partition, record.offset): record.timestamp / 1000 for record in broker.read(topic)}
+    rows = scores.read_bytes().splitlines(keepends=True)
+    times, sizes = np.array(seen).T
+    arrival = np.searchsorted(sizes, np.cumsum(list(map(len, rows))))
+    published = np.array([sent[row["partition"], row["offset"]] for row in map(json.loads, rows)])
+    counted = (arrival < len(times)) & (published > began + 2)
+    delay_ms = 1000 * (times[arrival[counted]] - published[counted])
+    print(f"{counted.sum() / (seconds - 2):,.0f} samples a second with River on ({skipped:.0f} skipped):", end=" ")
+    print(f"median {np.median(delay_ms):.0f} ms, 99th percentile {np.quantile(delay_ms, 0.99):.0f} ms, lag {lags}")
+
+
+def main():
+    SCRATCH.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=SCRATCH) as folder, Broker(folder) as broker:
+        latency(broker, Path(folder))
+        consuming(broker, Path(folder))
+        publishing(broker)

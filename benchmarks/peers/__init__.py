@@ -1,0 +1,1 @@
+"""What a skilled user could assemble from stock libraries. Each runs as its own process where the product does."""

@@ -1,0 +1,92 @@
+"""Quix Streams with per-UE state, the product's features and LightGBM: `python -m ... BROKER TOPIC MODEL COUNT`.
+
+It is tuned for throughput: predictions are batched in a sink, and state has no changelog topic.
+"""
+
+import statistics
+import sys
+import tempfile
+import time
+import uuid
+
+import lightgbm
+import numpy as np
+from quixstreams import Application
+from quixstreams.sinks import BatchingSink
+
+from benchmarks.peers.river_loop import READINGS
+
+NAN = float("nan")
+RATES = (0.5, 0.2, 0.05, 0.01)
+
+
+def features(sample, state):
+    y, now = sample["throughput_mbps"], sample["time"]
+    readings = [sample.get(name) for name in READINGS[:5]]
+    place = sample.get("latitude_deg", 0) + sample.get("longitude_deg", 0)
+    ue = state.get("ue") or {
+        **dict.fromkeys(("time", "changed_at", "paused_at", "busy_at", "handover_at"), now),
+        **dict.fromkeys(("fast", "slow", "product", "square", "change", "gap", "burst", "last_burst", "moved", "count"), 0),
+        "lags": [y] * 8, "averages": [y] * 4, "readings": readings, "steps": [None] * 5, "means": readings,
+        "place": place, "cell": sample.get("cell_id"), "changes": 0,
+    }  # fmt: skip
+    lags, averages = ue["lags"], ue["averages"]
+    last = lags[0]
+    scale = 0.4 * last + 0.3 * (averages[1] + averages[2]) + 1
+    levels = [*lags[1:6], *averages, statistics.median(lags[:3]), statistics.median(lags[:5]), max(lags), min(lags)]
+    correlation, gap, moved = ue["product"] / (ue["square"] + 1e-6), now - ue["time"], abs(place - ue["place"])
+    steps = [None if None in pair else pair[0] - pair[1] for pair in zip(readings, ue["readings"], strict=True)]
+    offsets = [None if None in pair else pair[0] - pair[1] for pair in zip(readings, ue["means"], strict=True)]
+    if sample.get("cell_id") != ue["cell"]:
+        ue["handover_at"] = now
+    changes = sum(map(bool, steps))
+    x = [(level - last) / scale for level in levels]
+    x += [scale, last / scale, last, correlation, correlation * ue["change"], gap, ue["gap"], ue["fast"] / scale]
+    x += [ue["slow"] / scale, now - ue["changed_at"], now - ue["paused_at"], now - ue["busy_at"], min(ue["count"], 30)]
+    x += [ue["burst"], (ue["last_burst"] - ue["burst"]) / scale, moved, ue["moved"], now - ue["handover_at"]]
+    x += [changes, ue["changes"]]
+    for group in zip(readings, steps, ue["steps"], offsets, strict=True):
+        x += group
+    x += [sample.get("speed_mps"), sample.get("radio_type") == "5G", 0]
+
+    change = (y - last) / scale
+    if y < 0.1 * scale:
+        ue.update(paused_at=now, last_burst=ue["burst"] or ue["last_burst"], burst=0)
+    else:
+        ue.update(busy_at=now, burst=ue["burst"] + y)
+    ue.update(
+        lags=[y, *lags[:-1]], averages=[a + rate * (y - a) for a, rate in zip(averages, RATES, strict=True)],
+        means=[r if d is None else m + 0.2 * d for r, m, d in zip(readings, ue["means"], offsets, strict=True)],
+        fast=0.7 * ue["fast"] + 0.3 * abs(y - last), slow=0.95 * ue["slow"] + 0.05 * abs(y - last),
+        product=0.95 * ue["product"] + 0.05 * change * ue["change"], square=0.95 * ue["square"] + 0.05 * change**2,
+        changed_at=ue["changed_at"] if y == last else now, count=ue["count"] + 1, cell=sample.get("cell_id"),
+        time=now, gap=gap, change=change, moved=moved, place=place, readings=readings, steps=steps, changes=changes,
+    )  # fmt: skip
+    state.set("ue", ue)
+    return [y, last, scale, *(NAN if value is None else value for value in x)]
+
+
+class Scores(BatchingSink):
+    def __init__(self, model):
+        super().__init__()
+        self.booster, self.count, self.error = lightgbm.Booster(model_file=model), 0, 0.0
+
+    def write(self, batch):
+        rows = np.array([item.value for item in batch], np.float32)
+        self.error += np.abs(rows[:, 1] + rows[:, 2] * self.booster.predict(rows[:, 3:]) - rows[:, 0]).sum()
+        self.count += len(rows)
+
+
+if __name__ == "__main__":
+    broker, topic, model, count = sys.argv[1:]
+    with tempfile.TemporaryDirectory() as folder:
+        settings = {"auto_offset_reset": "earliest", "use_changelog_topics": False, "loglevel": "ERROR"}
+        app, sink, began = (
+            Application(broker, consumer_group=uuid.uuid4().hex, state_dir=folder, **settings),
+            Scores(model),
+            [],
+        )
+        frame = app.dataframe(app.topic(topic)).update(lambda _: began or began.append(time.perf_counter()))
+        frame.apply(features, stateful=True).sink(sink)
+        app.run(count=int(count), collect=False)
+        print(sink.count / (time.perf_counter() - began[0]))
