@@ -56,7 +56,11 @@ def blocks(pieces: Iterable[bytes], quotes: bool) -> Iterator[Block]:
                 ends_with_cr = b"\n" not in piece or piece.count(b"\r") > 2 * piece.count(b"\n") + 1
             piece = piece.replace(b"\r", b"\n") if ends_with_cr else piece
             first_end = piece.find(b"\n")
-            if not is_dropping and len(pending) + (len(piece) if first_end < 0 else first_end) > MAX_LINE_BYTES:
+            held = pending.rfind(b"\n") + 1  # Whole lines that wait for a quote to close.
+            if not is_dropping and len(pending) - held + (len(piece) if first_end < 0 else first_end) > MAX_LINE_BYTES:
+                if held:
+                    yield Block(pending[:held], line, count := _count(pending, "\n", held))
+                    line += count
                 if line == 1:
                     raise UserError(f"its first line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
                 yield Block(b"", line, 1, Reason.OVERSIZE)

@@ -1,15 +1,19 @@
-"""JSON Lines, from files and from Kafka messages: one object a line, and a bad line costs only itself."""
+"""JSON Lines, from files and from Kafka messages: one object a line, and a bad line costs only itself.
+
+PyArrow parses a block of flat, valid objects on all cores. Any other block goes line by line.
+"""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from operator import attrgetter
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.json
 
 from replay.blocks import Block
 from replay.columns import NotALogError, ReadOptions, plain, plan_for
@@ -19,9 +23,18 @@ from replay.tally import Fault, Reason, Tally
 from throughput_core.fields import FIELDS, THROUGHPUT
 from throughput_core.jit import Array
 
-MAX_DEPTH = 500  # Any deeper line is refused; so is one that exhausts the parser before that.
 _LINES_FOR_HEADER = 1000
+_BYTES_WORTH_THREADS = 256 << 10
 _DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+# For each kind of field, what JSON may hold, the usual type first.
+_ACCEPTED: dict[str, Any] = {
+    "number": float | None,
+    "time": float | str | None,
+    "flag": bool | int | str | None,
+    "text": str | int | float | None,
+}
+_ARROW_TYPES = {float: pa.float64(), int: pa.int64(), str: pa.string(), bool: pa.bool_()}
 
 
 class LineDecoder:
@@ -29,21 +42,15 @@ class LineDecoder:
 
     def __init__(self, converter: Converter, loose: Collection[str] = ()) -> None:
         self.converter, plan = converter, converter.plan
+        self._keys = {place: plan.header[place] for place in plan.places}
         kinds = {binding.place: converter.kind(name) for name, binding in plan.bindings.items()}
-        members: list[tuple[str, Any, None]] = []
-        self._getters: dict[int, tuple[Callable[[Any], Any], pa.DataType]] = {}
-        for place in plan.places:
-            kind = "text" if plan.header[place] in loose else kinds.get(place) or "text"
-            accepted, usual = {
-                "number": (float | None, pa.float64()),
-                "time": (float | str | None, pa.float64()),
-                "flag": (bool | int | str | None, pa.bool_()),
-                "text": (str | int | float | None, pa.string()),
-            }[kind]
-            members.append((f"f{place}", accepted, None))
-            self._getters[place] = attrgetter(f"f{place}"), usual
-        names = {f"f{place}": plan.header[place] for place in plan.places}
-        self._decode = msgspec.json.Decoder(msgspec.defstruct("Line", members, rename=names, gc=False)).decode
+        accepted = {
+            at: _ACCEPTED["text" if key in loose else kinds.get(at) or "text"] for at, key in self._keys.items()
+        }
+        self._types = {at: _ARROW_TYPES[get_args(union)[0]] for at, union in accepted.items()}
+        members = [(f"f{at}", union, None) for at, union in accepted.items()]
+        line = msgspec.defstruct("Line", members, rename={f"f{at}": key for at, key in self._keys.items()}, gc=False)
+        self._decode_line = msgspec.json.Decoder(line).decode
 
     @classmethod
     def for_feed(cls, options: ReadOptions, tally: Tally) -> "LineDecoder":
@@ -51,12 +58,37 @@ class LineDecoder:
         keys = dict.fromkeys([*(options.columns.get(name, name) for name in FIELDS), *options.columns.values()])
         return cls(Converter(plan_for([*(keys | dict.fromkeys(options.extras))], options), options, tally, None))
 
-    def decode(self, lines: Sequence[bytes], numbers: Array) -> Raw:
-        """`numbers` names each line in the result."""
+    def decode(self, data: bytes, first_line: int = 0) -> Raw:
+        with suppress(pa.ArrowException):
+            if len(data) > _BYTES_WORTH_THREADS:
+                return self._decode_regular(data, first_line)
+        return self._decode_by_line(data.split(b"\n"), first_line)
+
+    def _decode_regular(self, data: bytes, first_line: int) -> Raw:
+        """Take only what `_decode_by_line` would read alike: PyArrow also accepts NaN, and any layout of lines."""
+        text = np.frombuffer(data, np.uint8)
+        starts = line_starts(data)
+        firsts = text[starts[starts < len(text)]]
+        lines = np.flatnonzero(firsts == ord("{"))
+        is_flat = np.count_nonzero(text == ord("{")) == len(lines) == np.count_nonzero(firsts != ord("\n"))
+        if not is_flat or b"[" in data or any(word[:1] in data and word in data for word in (b"NaN", b"Inf")):
+            raise pa.ArrowInvalid("not one flat object a line")
+        schema = pa.schema({key: self._types[at] for at, key in self._keys.items()})
+        table = pyarrow.json.read_json(
+            pa.py_buffer(data),
+            pyarrow.json.ReadOptions(block_size=_BYTES_WORTH_THREADS),
+            pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore"),
+        )
+        table.validate(full=True)
+        if len(table) != len(lines):
+            raise pa.ArrowInvalid("not one object a line")
+        return Raw({at: table[key].combine_chunks() for at, key in self._keys.items()}, lines + first_line)
+
+    def _decode_by_line(self, lines: Sequence[bytes], first_line: int) -> Raw:
         rows: list[Any] = []
         faults: list[Fault] = []
         dropped: list[int] = []
-        decoded = map(self._decode, lines)
+        decoded = map(self._decode_line, lines)
         while True:
             try:
                 rows.extend(decoded)  # After an error this goes on with the next line.
@@ -64,23 +96,32 @@ class LineDecoder:
             except _DECODE_ERRORS as error:
                 dropped.append(at := len(rows) + len(dropped))
                 if lines[at].strip():
-                    faults.append(Fault(int(numbers[at]), _reason(error, lines[at])))
-        columns = {at: _column(list(map(get, rows)), usual) for at, (get, usual) in self._getters.items()}
-        return Raw(columns, np.delete(numbers, dropped) if dropped else numbers, faults)
+                    faults.append(Fault(first_line + at, _reason(error, lines[at])))
+        columns = {at: self._column(at, list(map(attrgetter(f"f{at}"), rows))) for at in self._keys}
+        return Raw(columns, np.delete(np.arange(len(lines)), dropped) + first_line, faults)
+
+    def _column(self, place: int, values: list[Any]) -> pa.Array:
+        """Also notes the type that this feed uses, for PyArrow to expect."""
+        kinds = set(map(type, values)) - {type(None)}
+        if len(kinds) == 1:
+            self._types[place] = _ARROW_TYPES[next(iter(kinds))]
+        with suppress(OverflowError):
+            if len(kinds) <= 1:
+                return pa.array(values, self._types[place])
+        return pa.array([None if value is None else str(value) for value in values], pa.string())
+
+
+def line_starts(data: bytes) -> Array:
+    starts: Array = np.r_[0, np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1]
+    return starts
 
 
 def _reason(error: Exception, line: bytes) -> Reason:
-    if isinstance(error, RecursionError) or line.count(b"[") + line.count(b"{") > MAX_DEPTH:
+    if isinstance(error, RecursionError):
         return Reason.TOO_DEEP
     if "out of range" in str(error) or re.search(rb":\s*-?(NaN|Infinity)", line):
         return Reason.NOT_FINITE
     return Reason.WRONG_TYPE if isinstance(error, msgspec.ValidationError) else Reason.MALFORMED
-
-
-def _column(values: list[Any], usual: pa.DataType) -> pa.Array:
-    with suppress(pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
-        return pa.array(values, usual)
-    return pa.array([None if value is None else str(value) for value in values], pa.string())
 
 
 def read(blocks: Iterator[Block], opener: Opener) -> Iterator[Part]:
@@ -102,8 +143,7 @@ def read(blocks: Iterator[Block], opener: Opener) -> Iterator[Part]:
     decoder = LineDecoder(opener.converter(list(keys)), loose)
 
     def decode(block: Block) -> Raw:
-        lines = block.data.split(b"\n")[: block.lines]
-        raw = decoder.decode(lines, np.arange(len(lines)) + block.first_line)
+        raw = decoder.decode(block.data, block.first_line)
         if block.flaw and not len(raw.lines):
             return raw._replace(faults=[Fault(block.first_line, block.flaw)])
         return raw

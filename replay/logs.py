@@ -56,11 +56,14 @@ class Logs:
         return printable(", ".join(names))
 
     def protect(self, *outputs: Path | None) -> None:
-        for output in outputs:
-            if output and any(output.resolve() == file.path.resolve() for file in self._files if file.is_named):
-                raise UserError(f"{output} is one of the logs to read, and would be overwritten")
-            # An output in a folder of logs must not be read as one.
-            self._files = [file for file in self._files if not output or output.resolve() != file.path.resolve()]
+        """Refuse to overwrite a log. An earlier output that lies in a folder of logs is not read as one."""
+        for output in filter(None, outputs):
+            for file in [each for each in self._files if each.path.resolve() == output.resolve()]:
+                with file.path.open("rb") as content:
+                    is_output = re.match(rb'PK|<!doctype|.*"last_value"|\{"ue_id".*"drift"|$', content.readline(4096))
+                if file.is_named or not is_output or output.suffix == ".xlsx":
+                    raise UserError(f"{output} is one of the logs to read, and would be overwritten")
+                self._files.remove(file)
 
     def __iter__(self) -> Iterator[Samples]:
         total, failure = 0, None

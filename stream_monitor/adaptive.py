@@ -30,9 +30,9 @@ _LEAST_WIDTH = 0.01  # In units of the UE's level, like every error here.
 _SIGN_FROM = 0.1  # Smaller errors get proportionally smaller steps.
 _WIDEST = 3.0  # The logarithm of the most that calibration may stretch or shrink an interval.
 
-# A UE stops teaching the fleet while it mostly misses its interval, or floods the feed.
-_UNTRUSTED_MISS_RATE = 0.4
-_FLOOD_GAP_S, _FLOOD_SAMPLES = 0.05, 10
+_USUAL_ERROR = 0.2  # Before anything has been seen.
+_TRUSTED_ERROR = 1.5  # Times the fleet's.
+_FLOOD_GAP_S = 0.1
 
 
 class Rates(NamedTuple):
@@ -41,13 +41,15 @@ class Rates(NamedTuple):
     leaves: float = 0.01
     grids: float = 0.005
     weights: float = 0.015
-    fleet_width: float = 0.015
+    fleet_width: float = 0.008
     ue_width: float = 0.03
-    ue_width_decay: float = 0.01
+    ue_memory: float = 0.05
+    fleet_memory: float = 0.003
 
 
-_UE = np.dtype([("width", "f4"), ("miss_rate", "f4"), ("flood", "u4")])
-_FLEET = np.dtype([("weights", "f8", len(_FIRST_WEIGHTS)), ("width", "f8")])
+# `error` and `gap` are running means; `width` is the logarithm of a stretch.
+_UE = np.dtype([("width", "f4"), ("error", "f4"), ("gap", "f4")])
+_FLEET = np.dtype([("weights", "f8", len(_FIRST_WEIGHTS)), ("width", "f8"), ("error", "f8")])
 
 
 class Adaptive(Stored):
@@ -57,7 +59,7 @@ class Adaptive(Stored):
         self.rates = Rates()
         self.leaves = np.zeros_like(model.main.leaf_values[model.median_trees])
         self.grids = np.zeros((len(_GRIDS), _GRID_SIDE, _GRID_SIDE), np.float32)
-        self.fleet = np.array([(_FIRST_WEIGHTS, 0)], _FLEET)
+        self.fleet = np.array([(_FIRST_WEIGHTS, 0, _USUAL_ERROR)], _FLEET)
         self.ues = SideTable(_UE, ues)
 
     def advance(self, features: Features, forecast: Forecast, measured: Array) -> Array:
@@ -104,8 +106,8 @@ def _advance(
     weights = fleet.weights
     for i in range(len(measured)):
         ue = ues[features.slots[i]]
-        if features.status[i] == FIRST:
-            ue.width = ue.miss_rate = ue.flood = 0
+        if features.status[i] == FIRST or ue.error == 0:  # Zero after a change of model.
+            ue.width, ue.error, ue.gap = 0, fleet.error, _FLOOD_GAP_S
         learns = forecast.is_main[i]
         anchor, scale, median = forecast.anchor[i], forecast.scale[i], np.float64(heads[MEDIAN, i])
 
@@ -120,31 +122,32 @@ def _advance(
             change += weights[0] * mean_term + weights[1] * leaf_term + weights[2] * grid_term
             change += weights[3] * median
             stretch = math.exp(fleet.width + ue.width)
-        below = stretch * max(median - heads[LOWER, i], _LEAST_WIDTH)
-        above = stretch * max(heads[UPPER, i] - median, _LEAST_WIDTH)
+        below, above = max(median - heads[LOWER, i], _LEAST_WIDTH), max(heads[UPPER, i] - median, _LEAST_WIDTH)
         out[0, i] = max(anchor + scale * change, 0.0)
-        out[1, i] = max(anchor + scale * (change - below), 0.0)
-        out[2, i] = max(anchor + scale * (change + above), 0.0)
+        out[1, i] = max(anchor + scale * (change - stretch * below), 0.0)
+        out[2, i] = max(anchor + scale * (change + stretch * above), 0.0)
         if not learns:
             continue
 
-        # Learn: first the UE's own width, then what the fleet shares.
-        direction = _clipped(((measured[i] - anchor) / scale - change) * (1 / _SIGN_FROM), 1.0)
-        misses = not out[1, i] <= measured[i] <= out[2, i]
-        excess = misses - (1 - COVERAGE)
-        ue.width = _clipped(ue.width + rates.ue_width * excess - rates.ue_width_decay * ue.width, _WIDEST)
-        is_flood = features.status[i] == FOLLOWS and features.values[_GAP, i] < _FLOOD_GAP_S
-        ue.flood = min(ue.flood + 1, _FLOOD_SAMPLES) if is_flood else 0
-        is_trusted = ue.miss_rate < _UNTRUSTED_MISS_RATE and ue.flood < _FLOOD_SAMPLES
-        ue.miss_rate += 0.05 * (misses - ue.miss_rate)
-        if is_trusted:
-            nudge = np.float32(rates.leaves / len(corrections) * direction)
-            for tree in range(len(corrections)):
-                corrections[tree, leaves[tree, i]] += nudge
-            for k, (across, down) in enumerate(_GRIDS):
-                grids[k, places[across, i], places[down, i]] += rates.grids / len(_GRIDS) * direction
-            for k, term in enumerate((mean_term, 4.0 * float(leaf_term), 4.0 * float(grid_term), median)):
-                # A learned term keeps some weight, or its table would never see its own effect.
-                least = (0.0, 0.1, 0.1, -1.0)[k]
-                weights[k] = min(max(weights[k] + rates.weights * direction * _clipped(term, 1.0), least), 1.5)
-            fleet.width = _clipped(fleet.width + rates.fleet_width * excess, _WIDEST)
+        # Learn. A UE that errs far more than the fleet, or floods the feed, teaches it little.
+        error = (measured[i] - anchor) / scale - change
+        trust = (min(_TRUSTED_ERROR * fleet.error / ue.error, 1.0) * min(ue.gap * (1 / _FLOOD_GAP_S), 1.0)) ** 2
+        size = min(max(abs(error), _LEAST_WIDTH), 1.0)
+        ue.error += rates.ue_memory * (size - ue.error)
+        if features.status[i] == FOLLOWS:
+            ue.gap += rates.ue_memory * (min(features.values[_GAP, i], 1.0) - ue.gap)
+        fleet.error += trust * rates.fleet_memory * (size - fleet.error)
+
+        direction = trust * _clipped(error * (1 / _SIGN_FROM), 1.0)
+        nudge = np.float32(rates.leaves / len(corrections) * direction)
+        for tree in range(len(corrections)):
+            corrections[tree, leaves[tree, i]] += nudge
+        for k, (across, down) in enumerate(_GRIDS):
+            grids[k, places[across, i], places[down, i]] += rates.grids / len(_GRIDS) * direction
+        for k, term in enumerate((mean_term, 4.0 * float(leaf_term), 4.0 * float(grid_term), median)):
+            # A learned term keeps some weight, or its table would never see its own effect.
+            least = (0.0, 0.1, 0.1, -1.0)[k]
+            weights[k] = min(max(weights[k] + rates.weights * direction * _clipped(term, 1.0), least), 1.5)
+        excess = (not out[1, i] <= measured[i] <= out[2, i]) - (1 - COVERAGE)
+        ue.width = _clipped(ue.width + rates.ue_width * excess, _WIDEST)
+        fleet.width = _clipped(fleet.width + trust * rates.fleet_width * excess, _WIDEST)

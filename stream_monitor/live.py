@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 COMMIT_EVERY_S = 1.0
 RIVER_TIME_SHARE, _RIVER_BURST_S = 0.05, 0.02
+_POLL_MS = 200
 _TOPIC_GRACE_S = 5.0
 
 
@@ -122,7 +123,7 @@ class LiveFeed:
             log.warning("the last commit failed, so the latest samples will be scored again: %r", error)
 
     def _step(self, consumer: Any, partitions: Partitions) -> None:
-        polled = consumer.poll(timeout_ms=200, max_records=self._poll_size)
+        polled = consumer.poll(_POLL_MS, self._poll_size)
         if not partitions.is_settled:
             self._daemon.status.waiting_for = self._daemon.status.waiting_for or "partitions"
             partitions.settle()  # This seeks, so what was just polled will come again.

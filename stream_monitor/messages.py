@@ -1,18 +1,18 @@
 """Kafka messages in; samples, their origins and the bad lines out."""
 
 from collections.abc import Sequence
-from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from replay.jsonlines import LineDecoder
+from replay.jsonlines import LineDecoder, line_starts
 from replay.tally import Reason
 from stream_monitor.sinks import Origins
 from throughput_core.samples import Samples
 
 MAX_MESSAGE_BYTES = 1 << 20
+_INDENTED = (b"{\n", b"{\r\n")  # How one object begins that is spread over many lines.
 
 
 class Bad(NamedTuple):
@@ -29,43 +29,37 @@ class Decoded(NamedTuple):
 
 
 def decode(records: Sequence[Any], decoder: LineDecoder) -> Decoded:
-    values = list(map(attrgetter("value"), records))
-    bad = []
-    if all(values) and _are_plain_lines(values):
-        lines, messages, positions = values, np.arange(len(values)), np.zeros(len(values), np.int64)
-    else:
-        split = [_lines(value) for value in values]
-        for record, own in zip(records, split, strict=True):
-            if not own:
-                bad.append(Bad(record, 0, _why_unreadable(record.value), record.value or b""))
-        lines, counts = list(chain.from_iterable(split)), np.fromiter(map(len, split), np.int64)
-        messages = np.repeat(np.arange(len(values)), counts)
-        positions = np.arange(len(lines)) - (np.cumsum(counts) - counts)[messages]
+    """All messages are parsed as one text, and each line is then traced back to its message."""
+    values, bad = list(map(attrgetter("value"), records)), []
+    sizes = np.fromiter(map(len, values), np.int64, len(values)) if all(values) else None
+    if sizes is None or sizes.max() > MAX_MESSAGE_BYTES or any(map(bytes.isspace, values)):
+        for at, value in enumerate(values):
+            if reason := _why_unreadable(value):
+                bad.append(Bad(records[at], 0, reason, value or b""))
+                values[at] = b""
+        sizes = np.fromiter(map(len, values), np.int64, len(values))
+    data = b"\n".join(values)
+    starts = line_starts(data)
+    if len(starts) > len(values) and any(value.startswith(_INDENTED) for value in values):
+        data = b"\n".join(value.replace(b"\n", b" ") if value.startswith(_INDENTED) else value for value in values)
+        starts = line_starts(data)
+    first_lines = np.searchsorted(starts, np.cumsum(sizes + 1) - sizes - 1)
+    messages = np.repeat(np.arange(len(values)), np.diff(first_lines, append=len(starts)))
+    positions = np.arange(len(starts)) - first_lines[messages]
 
-    samples, kept, faults = decoder.converter.convert(decoder.decode(lines, np.arange(len(lines))))
-    bad += [Bad(records[messages[at]], int(positions[at]), reason, lines[at]) for at, reason in faults]
+    samples, lines, faults = decoder.converter.convert(decoder.decode(data))
+    ends = np.r_[starts[1:] - 1, len(data)]
+    bad += [Bad(records[messages[at]], int(positions[at]), why, data[starts[at] : ends[at]]) for at, why in faults]
     origins = {
-        name: np.fromiter(map(attrgetter(name), records), np.int64, len(records))[messages[kept]]
+        name: np.fromiter(map(attrgetter(name), records), np.int64, len(records))[messages[lines]]
         for name in ("partition", "offset")
     }
-    return Decoded(samples, origins | {"position": positions[kept]}, bad)
+    return Decoded(samples, origins | {"position": positions[lines]}, bad)
 
 
-def _are_plain_lines(values: list[bytes]) -> bool:
-    """Whether each message is one line, which is usual and needs no splitting."""
-    if b"\n" in values[0] or max(map(len, values)) > MAX_MESSAGE_BYTES or any(map(bytes.isspace, values)):
-        return False
-    return b"\n" not in b"".join(values)
-
-
-def _lines(value: bytes | None) -> list[bytes]:
-    if not value or len(value) > MAX_MESSAGE_BYTES or value.isspace():
-        return []
-    is_one_indented_object = value.startswith((b"{\n ", b"{\r\n ", b"{\n\t", b"{\r\n\t", b'{\n"'))
-    return [value] if is_one_indented_object else value.removesuffix(b"\n").split(b"\n")
-
-
-def _why_unreadable(value: bytes | None) -> Reason:
+def _why_unreadable(value: bytes | None) -> Reason | None:
     if value is None:
         return Reason.TOMBSTONE
-    return Reason.OVERSIZE if len(value) > MAX_MESSAGE_BYTES else Reason.MALFORMED
+    if len(value) > MAX_MESSAGE_BYTES:
+        return Reason.OVERSIZE
+    return None if value.strip() else Reason.MALFORMED

@@ -80,6 +80,8 @@ class Partitions(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
         self._is_rebalancing = True
+        # If a poll times out during a join that new metadata caused, kafka-python 3.0 forgets to finish it.
+        self._consumer._coordinator.request_rejoin()
 
     def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
         self._assignments += 1

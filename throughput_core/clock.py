@@ -16,7 +16,8 @@ _STATE = np.dtype(
         ("now", "f8"),
         ("shift", "f8"),  # Feed time minus the majority's timestamps, in whole seconds.
         ("stride", "f8"),  # The last step, which shows how sparse the feed is.
-        ("doubt", "i8"),  # By how many the samples out of step outnumber those in step.
+        ("rival", "f8"),  # A timestamp that is out of step, and
+        ("doubt", "i8"),  # by how many the samples near it outnumber all others.
         ("this_second", "i8"),
         ("last_second", "i8"),
     ],
@@ -57,7 +58,8 @@ def _advance(state: Array, times: Array) -> None:
         if -BEHIND_S <= step <= max(AHEAD_S, min(1.5 * clock.stride, LONGEST_GAP_S)):
             clock.doubt = max(clock.doubt - 1, 0)
         else:
-            clock.doubt += 1
+            agrees = clock.doubt == 0 or abs(time - clock.rival) <= LONGEST_GAP_S
+            clock.rival, clock.doubt = (time, clock.doubt + 1) if agrees else (clock.rival, clock.doubt - 1)
             if clock.doubt < max(_LEAST_PATIENCE, 2 * min(clock.this_second, clock.last_second)):
                 step = 0.0
             else:

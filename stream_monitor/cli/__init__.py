@@ -1,6 +1,7 @@
 """The command line. Commands import their libraries when they run, so that `--help` is instant."""
 
 import gc
+import os
 import sys
 
 import typer
@@ -28,9 +29,17 @@ def _(version: Version = False) -> None:
     """Predict UE throughput, and watch how well the predictions hold."""
 
 
-def main() -> None:
+def _tune_memory() -> None:
     # Imports and Kafka polls make objects by the hundred thousand, and hardly a cycle among them.
     gc.set_threshold(200_000)
+    # Each batch needs the same few large buffers. Once glibc has freed one this large it keeps
+    # smaller ones for reuse, Arrow's included, instead of faulting their pages in again each time.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    bytes(30 << 20)
+
+
+def main() -> None:
+    _tune_memory()
     logbook.configure()
     try:
         app(prog_name="stream-monitor")
