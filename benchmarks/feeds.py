@@ -99,9 +99,7 @@ def publishing(broker, samples=1_000_000):
         product("replay", log, "--kafka", broker.address, "--topic", broker.topic())
 
     own, peer = side_by_side({"replay": replay, "bare": bare}, rounds=2).values()
-    print(
-        f"replay: {samples / own:,.0f} a second, {peer / own:.0%} of a bare send loop of ready messages ({samples / peer:,.0f})"
-    )
+    print(f"replay: {samples / own:,.0f} a second, {peer / own:.0%} of a bare send loop ({samples / peer:,.0f})")
 
 
 def latency(broker, folder, seconds=60):

@@ -52,9 +52,7 @@ def main():
         done = min(run(log, "--river", mode) for _ in range(2))
         by_river = next((line.split()[2] for line in done.output.splitlines() if line.startswith("river ")), 0)
         rate = 2_000_000 / done.seconds
-        print(
-            f"--river {mode}: {rate:,.0f} a second, {rate / plain:.0f}× a plain River loop ({plain:,.0f}); River scored {by_river}"
-        )
+        print(f"--river {mode}: {rate:,.0f} a second, {rate / plain:.0f}× River ({plain:,.0f}); it scored {by_river}")
 
     print(f"--help: {min(product('--help').seconds for _ in range(5)):.2f} s")
     print(f"start to finish on ten samples: {min(run(fleet_file(1, 10)).seconds for _ in range(3)):.2f} s")

@@ -19,7 +19,7 @@ def lightgbm_booster(x, y, weights, trees, leaves):
 
 
 def compile_trees(booster, x, library):
-    """From XGBoost, whose trees are float32, and with TL2cgen's optimisations: branch annotation and quantised thresholds."""
+    """From XGBoost, whose trees are float32, with TL2cgen's branch annotation and quantised thresholds."""
     model, notes = treelite.frontend.from_xgboost(booster), library.with_suffix(".json")
     tl2cgen.annotate_branch(model, tl2cgen.DMatrix(x), notes)
     settings = {"quantize": 1, "annotate_in": str(notes), "parallel_comp": 2}

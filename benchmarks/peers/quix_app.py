@@ -26,7 +26,8 @@ def features(sample, state):
     place = sample.get("latitude_deg", 0) + sample.get("longitude_deg", 0)
     ue = state.get("ue") or {
         **dict.fromkeys(("time", "changed_at", "paused_at", "busy_at", "handover_at"), now),
-        **dict.fromkeys(("fast", "slow", "product", "square", "change", "gap", "burst", "last_burst", "moved", "count"), 0),
+        **dict.fromkeys(("fast", "slow", "product", "square", "change", "gap", "burst", "last_burst"), 0),
+        "moved": 0, "count": 0,
         "lags": [y] * 8, "averages": [y] * 4, "readings": readings, "steps": [None] * 5, "means": readings,
         "place": place, "cell": sample.get("cell_id"), "changes": 0,
     }  # fmt: skip

@@ -3,6 +3,7 @@ import resource
 import shutil
 import signal
 import stat
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -32,6 +33,16 @@ def test_crashes_a_broker_restart_and_a_rebalance_lose_no_sample(broker, model_f
     assert len(once) == len(calm) == 40_000
     columns = [*ORIGIN, "ue_id", "last_value", "boosted"]
     pd.testing.assert_frame_equal(once[columns], calm.sort_values(ORIGIN, ignore_index=True)[columns])
+
+
+def test_partitions_added_to_the_topic_are_shared_out(broker, tmp_path):
+    topic = broker.topic(2)
+    options = ["--kafka", broker.address, "--topic", topic, "--group", topic, "--river", "off"]
+    with Running(tmp_path, *options) as first, Running(tmp_path, *options) as second:
+        wait_for(lambda: [each.metrics()("assigned_partitions") for each in (first, second)] == [1, 1])
+        with closing(broker.admin()) as admin:
+            admin.create_partitions({topic: 6})
+        wait_for(lambda: [each.metrics()("assigned_partitions") for each in (first, second)] == [3, 3])
 
 
 def test_history_and_learning_survive_a_restart_and_a_torn_row_is_dropped(broker, model_file, feed, tmp_path):

@@ -1,0 +1,81 @@
+"""What memory and the cost of a sample depend on."""
+
+import time
+
+import numpy as np
+import pyarrow.compute as pc
+
+from benchmarks.workloads import SCRATCH, fleet, fleet_file, model_file, product
+from stream_monitor.daemon import BATCH_ROWS
+from stream_monitor.monitor import Monitor
+from stream_monitor.scorer import Scorer
+from tests.support import Running
+from throughput_core.model import MEAN, Model
+from throughput_core.samples import with_column
+from throughput_core.wire import csv_lines
+
+
+def cost_ns(ues, work):
+    """Of a sample, once every UE has been seen twice."""
+    spent, count, seen = 0.0, 0, 0
+    for samples, times in fleet(ues, 2 * ues + 3_000_000):
+        began = time.perf_counter()
+        for at in range(0, len(times), BATCH_ROWS):
+            work(samples.slice(at, BATCH_ROWS), times[at : at + BATCH_ROWS])
+        if (seen := seen + len(times)) > 2 * ues + 100_000:
+            spent, count = spent + time.perf_counter() - began, count + len(times)
+    return 1e9 * spent / count
+
+
+def frozen_only(model):
+    """Features, the least-squares trees and the windows: scoring without anything that learns or watches."""
+    monitor, forest = Monitor(Scorer(model), {"1h": 3600}), model.main
+    monitor.scorer.adaptive = None  # The scorer then stops at the features.
+    trees = np.split(forest.nodes, np.cumsum(forest.trees["size"]))
+    frozen = forest.of_heads([trees[: (forest.heads == MEAN).sum()]], forest.width)
+
+    def work(samples, times):
+        scores = monitor.scorer.score(samples, times)
+        frozen.predict(scores.features.values)
+        monitor.windows.record(scores)
+
+    return work
+
+
+def scrapes(model):
+    path = SCRATCH / "cells.csv"
+    with path.open("wb") as file:
+        for number, (samples, _) in enumerate(fleet(50_000, 3_000_000)):
+            cells = pc.replace_substring_regex(samples["ue_id"], "/lap.*", "")
+            file.write(csv_lines(with_column(samples, "cell_id", cells), header=number == 0))
+    with Running(SCRATCH, path, "--model", model, "--loop") as daemon:
+        metrics, delays = daemon.wait_until("samples_total", 2_000_000), []
+        for _ in range(100):
+            began = time.perf_counter()
+            daemon.get("/metrics")
+            delays.append(1000 * (time.perf_counter() - began))
+            time.sleep(0.1)
+    print(f"{metrics('cells'):,.0f} cells at full rate: {len(metrics.samples)} series,", end=" ")
+    print(f"scraped in {np.median(delays):.0f} ms, at worst {max(delays):.0f} ms")
+
+
+def main():
+    path = model_file()
+    model = Model.load(path)
+    for ues in (100_000, 1_000_000):
+        done = product("run", fleet_file(ues, 5 * ues), "--model", path, "--listen", "127.0.0.1:0")
+        print(f"{ues:,} UEs with River on: peak {done.peak_mb:,.0f} MB")
+    for ues, window in ((1000, 60), (1000, 86_400), (1_000_000, 60)):
+        print(
+            f"{ues:,} UEs, window of {window} s: {cost_ns(ues, Monitor(Scorer(model), {'w': window}).process):.0f} ns a sample"
+        )
+    print(f"1,000 UEs, frozen forest only: {cost_ns(1000, frozen_only(model)):.0f} ns a sample")
+    scrapes(path)
+    done = product(
+        "run", fleet_file(5000, 1_000_000), "--model", path, "--listen", "off", "--report", SCRATCH / "run.html"
+    )
+    product("describe", fleet_file(5000, 1_000_000), "--report", SCRATCH / "describe.html")
+    sizes = ", ".join(
+        f"{name} {(SCRATCH / f'{name}.html').stat().st_size / 1e6:.1f} MB" for name in ("run", "describe")
+    )
+    print(f"reports of a million samples: {sizes}")

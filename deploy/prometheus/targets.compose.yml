@@ -1,0 +1,1 @@
+- targets: ["monitor-1:9780", "monitor-2:9780"]

@@ -1,0 +1,2 @@
+# Every daemon of the consumer group. Prometheus notices changes to this file by itself.
+- targets: ["127.0.0.1:9780"]

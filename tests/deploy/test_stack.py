@@ -1,0 +1,97 @@
+"""The Compose file's own commands, run natively: Kafka, two monitors, the replayer and Prometheus."""
+
+import json
+import math
+import shlex
+import shutil
+import signal
+import subprocess
+from contextlib import ExitStack
+from urllib.parse import urlencode
+
+import pandas as pd
+import pytest
+import yaml
+
+from tests.kafka.broker import free_port
+from tests.support import BYTES_PER_MBIT, COMMAND, ROOT, Running, cli, fetch, program, read_scores, wait_for
+from throughput_core.accuracy import Figures
+
+DEPLOY = ROOT / "deploy"
+
+
+class Prometheus:
+    def __init__(self, folder, ports):
+        shutil.copytree(DEPLOY / "prometheus", folder)
+        (folder / "targets.yml").write_text(yaml.dump([{"targets": [f"127.0.0.1:{port}" for port in ports]}]))
+        config = folder / "prometheus.yml"
+        config.write_text(config.read_text().replace("15s", "1s"))
+        self.address = f"127.0.0.1:{free_port()}"
+        options = (
+            f"--config.file={config}",
+            f"--storage.tsdb.path={folder}/data",
+            f"--web.listen-address={self.address}",
+        )
+        self.process = subprocess.Popen([program("prometheus"), *options, "--log.level=error"])
+
+    def query(self, expression):
+        status, body = fetch(f"http://{self.address}/api/v1/query?{urlencode({'query': expression})}")
+        assert status in (0, 200, 503), f"{expression}: {body}"
+        results = json.loads(body)["data"]["result"] if status == 200 else []
+        return {each["metric"].get("predictor", str(each["metric"])): float(each["value"][1]) for each in results}
+
+
+def dashboard_queries():
+    board = json.loads((DEPLOY / "grafana/dashboards/stream-monitor.json").read_text("utf-8"))
+    queries = [(p["title"], target["expr"]) for p in board["panels"] for target in p.get("targets", ())]
+    queries += [(each["name"], each["expr"]) for each in board["annotations"]["list"]]
+    queries += [(v["name"], v["query"].split("(")[1].split(",")[0]) for v in board["templating"]["list"][1:]]
+    for title, query in queries:
+        yield title, query.replace("$instance", ".+").replace("$window", "5m").replace("$__rate_interval", "1m")
+
+
+def test_the_stack_shows_the_fleets_figures_and_alerts_on_a_real_change(broker, tmp_path):
+    services, topic = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"], broker.topic()
+
+    def command(service):
+        native = {"kafka:9092": broker.address, "ue-samples": topic, "/state": str(tmp_path / service)}
+        return [
+            native.get(word, word.replace("/data", str(tmp_path))) for word in shlex.split(services[service]["command"])
+        ]
+
+    assert "drift alarm came on once" in cli(*command("trainer")).stdout
+    with ExitStack() as stack:
+        monitors = [
+            stack.enter_context(
+                Running(tmp_path, *command(name)[1:], "--scores", tmp_path / f"{name}.csv", "--stale-after", 600)
+            )
+            for name in ("monitor-1", "monitor-2")
+        ]
+        prometheus = Prometheus(tmp_path / "prometheus", [monitor.port for monitor in monitors])
+        stack.callback(prometheus.process.kill)
+        wait_for(lambda: list(prometheus.query("stream_monitor_assigned_partitions").values()) == [2, 2])
+
+        # One lap of the simulated feed, which collapses half-way, at a hundred times real speed.
+        replay = [word for word in command("replayer") if word != "--loop"]
+        subprocess.run([*COMMAND, *replay, "--speed", "100"], check=True)
+        wait_for(lambda: sum(prometheus.query("stream_monitor_samples_total").values()) == 4800)
+        monitors[0].process.send_signal(signal.SIGHUP)
+        wait_for(lambda: prometheus.query('ALERTS{alertname="StreamMonitorDrift", alertstate="firing"}'))
+
+        panels = {}
+        for title, query in dashboard_queries():
+            panels[title] = prometheus.query(query)
+            assert panels[title] and all(map(math.isfinite, panels[title].values())), title
+        recorded = {
+            name: prometheus.query(f'job_scope_predictor:stream_monitor_{name}:rate5m{{scope="all"}}')
+            for name in ("mae_bytes_per_second", "r2")
+        }
+
+    parts = [read_scores(tmp_path / f"{name}.csv") for name in ("monitor-1", "monitor-2")]
+    assert all(map(len, parts))
+    scores = pd.concat(parts).dropna(subset="last_value")
+    for name in ("last_value", "boosted", "adaptive"):
+        figures = Figures.of(scores["throughput_mbps"].to_numpy(), scores[name].to_numpy())
+        maes = [recorded["mae_bytes_per_second"][name] / BYTES_PER_MBIT, panels["MAE"][name]]
+        assert maes == pytest.approx([figures.mae] * 2, rel=0.01)
+        assert [recorded["r2"][name], panels["R²"][name]] == pytest.approx([figures.r2] * 2, rel=0.01)

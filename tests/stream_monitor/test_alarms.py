@@ -1,0 +1,76 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from replay.playback import as_fleet, in_turn
+from replay.simulator import simulate
+from stream_monitor.daemon import Daemon
+from stream_monitor.monitor import Monitor
+from stream_monitor.scorer import Scorer
+from tests.stream_monitor.test_metrics import scrape
+from throughput_core.samples import concatenate, numbers, with_column
+
+
+def changed(samples, name, change):
+    """From 300 s to 700 s."""
+    seconds = numbers(samples, "time") - numbers(samples, "time")[0]
+    values = numbers(samples, name)
+    return with_column(samples, name, np.where((seconds >= 300) & (seconds < 700), change(values, samples), values))
+
+
+def steady(_, samples):
+    return np.full(len(samples), 100.0)
+
+
+@pytest.mark.parametrize("ues", [1, 50])
+@pytest.mark.parametrize(
+    ("name", "change", "reason"),
+    [
+        ("throughput_mbps", lambda values, _: values * 20, "throughput has left"),
+        (
+            "speed_mps",
+            lambda values, _: values + 70,
+            "an input has left the range it was trained on. Moved most: speed_mps",
+        ),
+        ("throughput_mbps", steady, "error is lastingly worse"),
+    ],
+)
+def test_the_alarm_comes_on_within_five_minutes_with_its_reason_and_clears(model, caplog, ues, name, change, reason):
+    monitor = Monitor(Scorer(model), {"1m": 60})
+    scores = monitor.process(*next(in_turn([changed(simulate(ues, 1100, seed=4), name, change)])))
+    alarmed = scores.now[scores.drift == 1]
+    assert 340 < alarmed.min() < 600 and 700 < alarmed.max() < 1000
+    assert monitor.drift_alarms == 1
+    assert reason in caplog.text and "Cells most affected: simulated-cell" in caplog.text
+
+
+def test_the_alarm_stays_quiet_on_a_steady_fleet(model, feed):
+    monitor = Monitor(Scorer(model), {"1m": 60})
+    for played in as_fleet(feed, 1000):
+        monitor.process(*played)
+    assert (monitor.samples, monitor.drift_alarms) == (400_000, 0)
+
+
+def test_one_small_cell_among_50_000_is_flagged_and_idle_ues_are_no_outage():
+    daemon = Daemon(Monitor(Scorer(None), {"1m": 60}, watched_cells=["cell-9"]))
+    names, random, flagged_at = pa.array([f"cell-{k}" for k in range(50_000)]), np.random.default_rng(0), []
+    for second in range(0, 480, 2):
+        rates, active = random.gamma(4, 10, len(names)), np.ones(len(names), bool)
+        if 120 <= second < 400:
+            rates[7], rates[8], active[8] = 1.0, 0.0, False
+        columns = {"ue_id": names, "cell_id": names, "time": np.full(len(names), float(second)), "active": active}
+        daemon.process(pa.record_batch(columns | {"throughput_mbps": rates}), columns["time"], {})
+        if daemon.monitor.cells.collapses and not flagged_at:
+            flagged_at, metrics = [second], scrape(daemon)
+    assert flagged_at[0] - 120 < 300 and daemon.monitor.cells.collapses == 1
+    assert [each.labels["cell_id"] for each in metrics.named("cell_collapsed") if each.value] == ["cell-7"]
+    assert metrics("cells") == 50_000 and metrics("cell_samples", cell_id="cell-9")
+    assert len(metrics.samples) < 5000
+    assert scrape(daemon)("collapsed_cells") == 0
+
+
+def test_a_feed_that_lacks_an_input_is_reported(model, feed, caplog):
+    daemon = Daemon(Monitor(Scorer(model), {"1m": 60}))
+    daemon.replay(in_turn([concatenate([feed[:500], feed[500:].drop_columns("sinr_db")])]))
+    assert "lacks inputs that the model was trained on: sinr_db" in caplog.text
+    assert [each.labels["input"] for each in scrape(daemon).named("input_missing") if each.value] == ["sinr_db"]

@@ -1,0 +1,91 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+
+from replay.logs import Logs
+from tests.support import COMMAND, cli, write_log
+
+
+@pytest.fixture
+def log(feed, tmp_path):
+    return write_log(tmp_path / "log.csv", feed)
+
+
+def test_flags_beat_the_environment_which_beats_the_file(tmp_path):
+    (tmp_path / "log.csv").write_text("rate\n1000\n")
+    (tmp_path / "settings.toml").write_text('unit = "bps"\njson = true\nmax_ues = 5\n[column]\nthroughput = "rate"\n')
+
+    def mean(*flags, **env):
+        done = cli("describe", tmp_path / "log.csv", "--config", tmp_path / "settings.toml", *flags, env=env)
+        return json.loads(done.stdout)["throughput_mbps"]["mean"]
+
+    assert [mean(), mean(STREAM_MONITOR_UNIT="kbps"), mean("--unit", "mbps", STREAM_MONITOR_UNIT="kbps")] == [
+        0.001,
+        1,
+        1000,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("settings", "complaint"),
+    [
+        ("toppic = 1", "unknown setting 'toppic'; did you mean 'topic'?"),
+        ("sasl-password = 'hunter2'", "unknown setting"),
+        ("speed = [1]", "takes a single value"),
+        ("speed = 0", "above 0"),
+        ("window = 'soon'", "--window takes"),
+        ("listen = 'nowhere'", "--listen takes"),
+        ("model = 'absent.model'", "cannot read the model"),
+        ("=", "line 1"),
+    ],
+)
+def test_a_bad_setting_is_named(log, tmp_path, settings, complaint):
+    (tmp_path / "settings.toml").write_text(settings)
+    errors = cli("run", log, "--config", tmp_path / "settings.toml", fails=True).stderr
+    assert complaint in errors and "hunter2" not in errors
+
+
+def test_a_log_is_never_overwritten_by_an_output(log):
+    before = log.read_bytes()
+    assert "would be overwritten" in cli("run", log, "--scores", log, fails=True).stderr
+    assert "would be overwritten" in cli("run", log.parent, "--scores", log, fails=True).stderr
+    assert log.read_bytes() == before
+
+
+def test_a_replay_gives_the_same_scores_at_any_speed(log, model_file, tmp_path):
+    for name, speed in (("fast.csv", []), ("paced.csv", ["--speed", 300])):
+        cli("run", log, "--model", model_file, "--scores", tmp_path / name, "--listen", "off", *speed)
+    assert (tmp_path / "fast.csv").read_bytes() == (tmp_path / "paced.csv").read_bytes()
+
+
+def test_recordings_stay_under_their_cap_and_train_reads_them(log, feed, tmp_path):
+    folder = tmp_path / "recordings"
+    cli("run", log, "--record", folder, "--record-max-mb", 0.2, "--river", "off", "--listen", "off")
+    assert 170_000 < sum(path.stat().st_size for path in folder.iterdir()) <= 200_000
+    recorded = Logs([folder]).read_all().select(feed.schema.names)
+    assert recorded.equals(feed[-len(recorded) :])
+    cli("train", folder, "--out", tmp_path / "model", "--trials", 1)
+
+
+def test_a_terminal_gets_a_live_table(log):
+    screen, terminal = pty.openpty()
+    command = [*COMMAND, "run", log, "--speed", "200", "--river", "off", "--listen", "off"]
+    with subprocess.Popen(command, stdout=terminal, stderr=terminal, env=os.environ | {"TERM": "xterm"}):
+        os.close(terminal)
+        shown = b""
+        with suppress(OSError):
+            while data := os.read(screen, 4096):
+                shown += data
+    assert b"The last 1m" in shown and b"The whole run" in shown
+
+
+def test_help_imports_no_heavy_library():
+    script = "import sys, stream_monitor.cli; print(*sys.modules)"
+    assert not {"numpy", "pyarrow", "numba"} & set(
+        subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    )

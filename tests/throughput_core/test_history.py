@@ -1,0 +1,82 @@
+from collections import OrderedDict
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from throughput_core.clock import FeedClock
+from throughput_core.features import FIRST, FOLLOWS, HISTORY_FEATURES, LATE, History
+from throughput_core.keytable import KeyTable
+
+NAN = float("nan")
+
+
+def advance(times, rates=None):
+    rates = rates or range(1, len(times) + 1)
+    samples = pa.record_batch({"ue_id": ["a"] * len(times), "time": times, "throughput_mbps": list(rates)})
+    return History(10).advance(samples, np.zeros(len(times)), ())
+
+
+@pytest.mark.parametrize(
+    ("times", "status", "last"),
+    [
+        pytest.param([1, 1, 2], [FIRST, FOLLOWS, FOLLOWS], [NAN, 1, 2], id="a repeated time is a sample"),
+        pytest.param([1, 5, 3, 6], [FIRST, FOLLOWS, LATE, FOLLOWS], [NAN, 1, NAN, 2], id="late leaves history alone"),
+        pytest.param([1, 301, 602], [FIRST, FOLLOWS, FIRST], [NAN, 1, NAN], id="history expires"),
+        pytest.param([1, 9e9, 2, 3], [FIRST, FIRST, FIRST, FOLLOWS], [NAN, NAN, NAN, 3], id="far future costs history"),
+        pytest.param([50, 1, 2, 3, 4], [FIRST, LATE, LATE, FIRST, FOLLOWS], [NAN] * 4 + [4], id="a clock set back"),
+    ],
+)
+def test_what_odd_times_do_to_a_ues_history(times, status, last):
+    features = advance(times)
+    assert features.status.tolist() == status
+    np.testing.assert_array_equal(features.last, last)
+
+
+def test_features_are_relative_to_the_last_value_and_the_level():
+    features = advance([0, 1, 2, 3, 4, 6], [30, 0, 50, 20, 10, 999])
+    x, scale = dict(zip(HISTORY_FEATURES, features.values[:, -1], strict=True)), 0.4 * 10 + 0.6 * 22 + 1
+    assert features.scale[-1] == pytest.approx(scale)
+    expected = {"lag_2": 20, "lag_4": 0, "average_5": 22, "median_3": 20, "median_5": 20, "recent_max": 50}
+    assert {name: x[name] * scale + 10 for name in expected} == pytest.approx(expected, abs=1e-4)
+    assert [x[name] for name in ("last", "gap_s", "since_pause_s", "burst_mbit")] == [10, 2, 5, 80]
+
+
+@given(keys=st.lists(st.integers(1, 12), max_size=200), capacity=st.integers(1, 8), cut=st.integers(0, 200))
+def test_the_key_table_drops_the_least_recently_seen_also_across_a_restart(keys, capacity, cut):
+    before, after = (KeyTable(np.dtype("f8"), capacity, idle_s=60) for _ in range(2))
+    found = [*zip(*before.find(np.array(keys[:cut], np.uint64), np.zeros(len(keys[:cut]))), strict=True)]
+    after.restore(before.snapshot())
+    found += zip(*after.find(np.array(keys[cut:], np.uint64), np.zeros(len(keys[cut:]))), strict=True)
+    held = OrderedDict()
+    for key, (slot, is_new) in zip(keys, found, strict=True):
+        assert is_new == (key not in held)
+        if is_new:
+            held[key] = held.popitem(last=False)[1] if len(held) == capacity else len(held) + 1
+        held.move_to_end(key)
+        assert slot == held[key]
+
+
+def test_a_large_table_reuses_the_rows_of_silent_keys():
+    table = KeyTable(np.dtype("f8"), capacity=1_000_000, idle_s=300)
+    table.find(np.arange(1, 200_001, dtype=np.uint64), np.arange(200_000) / 100)
+    assert (len(table), table.evictions) == (30_001, 0)
+
+
+@pytest.mark.parametrize(
+    "wrong", [lambda t: t + 86_400, lambda t: t + 200, lambda t: 0 * t, lambda t: t * 1000, lambda t: -t]
+)
+@pytest.mark.parametrize("place", [0, 2])
+def test_one_wrong_clock_neither_races_nor_freezes_feed_time(wrong, place):
+    seconds = 1.7e9 + np.arange(900.0)
+    times = np.insert(np.column_stack([seconds] * 2), place, wrong(seconds), axis=1)
+    now = FeedClock().advance(times.ravel())[2::3]
+    assert now[-1] == pytest.approx(899, abs=5)
+    assert np.diff(now).max() <= 2
+
+
+def test_feed_time_keeps_short_gaps_and_closes_long_ones():
+    now = FeedClock().advance(np.r_[0:10, 100:110, 1e6 : 1e6 + 10])
+    assert (now[19], now[-1]) == (109, 117)

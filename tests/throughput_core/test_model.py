@@ -1,0 +1,32 @@
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from throughput_core.errors import UserError
+from throughput_core.model import FORMAT, Model
+
+
+def test_a_model_opens_as_it_was_saved(model, model_file):
+    loaded = Model.load(model_file)
+    assert (loaded.info, loaded.identity) == (model.info, model.identity)
+
+
+@given(place=st.floats(0, 1, exclude_max=True), is_cut=st.booleans())
+def test_a_damaged_file_is_refused_or_was_not_harmed(model, model_file, tmp_path_factory, place, is_cut):
+    data, path = bytearray(model_file.read_bytes()), tmp_path_factory.getbasetemp() / "damaged.model"
+    at = int(place * len(data))
+    data[at] ^= 0xFF
+    path.write_bytes(data[:at] if is_cut else data)
+    try:
+        assert Model.load(path).identity == model.identity
+    except UserError as error:
+        assert f"{path} is damaged" in str(error)
+
+
+def test_a_newer_file_asks_for_an_upgrade(model, tmp_path):
+    with (tmp_path / "future.model").open("wb") as file:
+        replace(FORMAT, version=FORMAT.version + 1).write(file, model.info, {})
+    with pytest.raises(UserError, match=r"newer .* upgrade"):
+        Model.load(tmp_path / "future.model")
