@@ -24,7 +24,7 @@ from throughput_core.forest import Forest
 from throughput_core.jit import Array
 from throughput_core.model import Settings
 
-LAST, UNTUNED, GRID, BAYES = "Last value", "LS-Boost, untuned", "LS-Boost, grid search", "RF-LS-BPT"
+LAST, UNTUNED, GRID, BAYES = "Last value", "Untuned LS-Boost", "Grid-tuned LS-Boost", "RF-LS-BPT"
 MAX_SCORED_ROWS = 30_000
 MAX_BOOSTING_ROWS = 200_000
 _SHOWN_GROUPS = 12
@@ -83,17 +83,17 @@ class Comparison:
         if LAST in (best, *ties):
             return f"{sentence}; no model is better than the last value for certain."
         return f"{sentence}; " + (
-            f"within the noise it ties with {'; '.join(ties)}." if ties else "no other ties with it."
+            f"within the noise it ties with {', '.join(ties)}." if ties else "no other ties with it."
         )
 
     def tables(self) -> list[Table]:
         results = self.results
         test_note = (
             f"{results[LAST].test.samples:,} samples. The interval (95%) comes from resampling whole runs, "
-            "or blocks of samples where runs are too few. * is the lowest MAE, or cannot be told from it."
+            "and blocks of them where runs are few. * is the lowest MAE, or cannot be told from it."
         )
         training = [
-            [name, *figure_cells(each.train), f"{each.fitted_rows:,}", number(each.seconds, 1)]
+            [name, *figure_cells(each.train), f"{each.fitted_rows:,}", f"{each.seconds:.1f}"]
             for name, each in results.items()
         ]
         training_note = (

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -133,7 +134,7 @@ class Description:
             alike[entry.note or entry.plan.layout, tuple(entry.plan.understanding())].append(name)
         tables = []
         for (layout, columns), names in alike.items():
-            files = names[0] + (f" and {len(names) - 1} more" if len(names) > 1 else "")
+            files = Path(names[0]).name + (f" and {len(names) - 1} more" if len(names) > 1 else "")
             ignored = ", ".join(name for name, field, _ in columns if not field)
             rows = [[name, field, unit or ""] for name, field, unit in columns if field]
             note = f"{files}." + (f" Ignored: {ignored}." if ignored else "")

@@ -9,6 +9,7 @@ from throughput_core.jit import Array
 TEST_SHARE = 0.3
 FOLDS = 3
 _FEWEST_RUNS = 5
+_ENOUGH_UNITS = 10
 _BLOCK_SAMPLES = 60
 
 
@@ -80,7 +81,20 @@ def at_most(rows: Array, limit: int, seed: int) -> Array:
 
 
 def ratio_interval(numerator: Array, denominator: Array, units: Array) -> tuple[float, float] | None:
-    """A 95% interval for the ratio of two sums, from resampling whole units."""
+    """A 95% interval for the ratio of two sums, from resampling whole units.
+
+    A few units can agree by chance, so their interval is widened to hold that of blocks within them.
+    """
+    distinct, index = np.unique(units, return_inverse=True)
+    intervals = [_resampled(numerator, denominator, index)]
+    if len(distinct) < _ENOUGH_UNITS:
+        blocks = place_in_run(index) // _BLOCK_SAMPLES * len(distinct) + index
+        intervals.append(_resampled(numerator, denominator, blocks))
+    ends = [end for interval in intervals if interval for end in interval]
+    return (min(ends), max(ends)) if ends else None
+
+
+def _resampled(numerator: Array, denominator: Array, units: Array) -> tuple[float, float] | None:
     _, index = np.unique(units, return_inverse=True)
     index %= 2000  # Pooling keeps a fleet's many runs affordable.
     above, below = np.bincount(index, numerator), np.bincount(index, denominator)

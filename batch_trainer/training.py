@@ -19,7 +19,7 @@ from throughput_core.jit import Array
 from throughput_core.model import DRIFT_ERROR_CAP, Model, ModelInfo, Settings, Source
 
 FEWEST_ROWS = 30
-MAX_FIT_ROWS = 2_000_000
+MAX_FIT_ROWS = 1_000_000
 _MAX_SIDE_ROWS = 200_000  # For the quantile heads, and for the context forest of a history model.
 
 _UNCAPPED = partial(Settings, feature_share=0.5, target_cap=np.inf)

@@ -66,9 +66,7 @@ def main():
         done = product("run", fleet_file(ues, 5 * ues), "--model", path, "--listen", "127.0.0.1:0")
         print(f"{ues:,} UEs with River on: peak {done.peak_mb:,.0f} MB")
     for ues, window in ((1000, 60), (1000, 86_400), (1_000_000, 60)):
-        print(
-            f"{ues:,} UEs, window of {window} s: {cost_ns(ues, Monitor(Scorer(model), {'w': window}).process):.0f} ns a sample"
-        )
+        print(f"{ues:,} UEs, {window} s: {cost_ns(ues, Monitor(Scorer(model), {'w': window}).process):.0f} ns")
     print(f"1,000 UEs, frozen forest only: {cost_ns(1000, frozen_only(model)):.0f} ns a sample")
     scrapes(path)
     done = product(

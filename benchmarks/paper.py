@@ -111,9 +111,8 @@ def figures(measured, predicted):
 
 
 def show(title, rows):
-    print(
-        f"\n{title}\n{pd.DataFrame(rows, index=[f'{each} m' for each in DISTANCES]).T.to_string(float_format='{:.4f}'.format)}"
-    )
+    table = pd.DataFrame(rows, index=[f"{each} m" for each in DISTANCES]).T
+    print(f"\n{title}\n{table.to_string(float_format='{:.4f}'.format)}")
 
 
 def searches(rows):

@@ -24,7 +24,7 @@ def main():
         for trials in (1, 30):
             seconds = product("train", DATA / train, "--out", model, "--trials", trials).seconds
             print(
-                f"  --trials {trials}: RMSE {rmse(model, DATA / test):.2f} in {seconds:.1f} s, {peer.seconds / seconds:.1f}×"
+                f"  {trials} trials: {rmse(model, DATA / test):.2f} in {seconds:.1f} s, {peer.seconds / seconds:.1f}×"
             )
     done = product("train", fleet_file(5000, 5_000_000), "--out", model)
     print(f"five million samples: {done.seconds:.0f} s, peak {done.peak_mb:,.0f} MB")

@@ -19,6 +19,7 @@ from throughput_core.jit import Array
 from throughput_core.samples import Samples, floats
 
 GIVEN = "\0given "  # Before the name of each column of a table of places, as it was written.
+MAX_ID_BYTES = 1024
 _MAX_SPELLINGS = 10_000
 
 
@@ -82,6 +83,7 @@ class Converter:
             Reason.NEGATIVE: mbps < 0,
             Reason.ABOVE_CEILING: mbps > self._options.ceiling_mbps,
             Reason.NO_UE: np.asarray(ues.is_null()),
+            Reason.OVERSIZE: _is_long(ues) | _is_long(columns.get(CELL)),
             Reason.BAD_TIME: np.isnan(floats(times)),
         }
         faults, is_good = list(raw.faults), np.ones(count, np.bool_)
@@ -196,6 +198,10 @@ class Converter:
             seconds.append(self._rows_by_ue.get(ue, 0))
             self._rows_by_ue[ue] = seconds[-1] + 1
         return pa.array(seconds, pa.float64())
+
+
+def _is_long(ids: pa.Array | None) -> Array:
+    return np.array(False) if ids is None else np.asarray(pc.binary_length(ids).fill_null(0)) > MAX_ID_BYTES
 
 
 def _dated(times: pa.Array, dates: pa.Array) -> pa.Array:

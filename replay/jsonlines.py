@@ -48,6 +48,8 @@ class LineDecoder:
             at: _ACCEPTED["text" if key in loose else kinds.get(at) or "text"] for at, key in self._keys.items()
         }
         self._types = {at: _ARROW_TYPES[get_args(union)[0]] for at, union in accepted.items()}
+        # Read as floats, long IDs would lose digits.
+        self._names = {binding.place for name, binding in plan.bindings.items() if converter.kind(name) == "text"}
         members = [(f"f{at}", union, None) for at, union in accepted.items()]
         line = msgspec.defstruct("Line", members, rename={f"f{at}": key for at, key in self._keys.items()}, gc=False)
         self._decode_line = msgspec.json.Decoder(line).decode
@@ -103,11 +105,11 @@ class LineDecoder:
     def _column(self, place: int, values: list[Any]) -> pa.Array:
         """Also notes the type that this feed uses, for PyArrow to expect."""
         kinds = set(map(type, values)) - {type(None)}
-        if len(kinds) == 1:
+        if len(kinds) == 1 and (float not in kinds or place not in self._names):
             self._types[place] = _ARROW_TYPES[next(iter(kinds))]
         with suppress(OverflowError):
             if len(kinds) <= 1:
-                return pa.array(values, self._types[place])
+                return pa.array(values, pa.float64() if float in kinds else self._types[place])
         return pa.array([None if value is None else str(value) for value in values], pa.string())
 
 

@@ -49,7 +49,7 @@ LAYOUTS = (
         marks=("Timestamp", "DL_bitrate"),
         columns={
             THROUGHPUT: (Column("DL_bitrate", "kbps"),),
-            ACTIVE: (Column("State", values={"d": "true", "i": "false", "v": "false"}),),
+            ACTIVE: (Column("State", values={"d": "true", "vd": "true", "i": "false", "v": "false"}),),
             # CellID alone is only a number within its site.
             CELL: (Column("RAWCELLID"), Column("CellID", within="Node"), Column("CELLHEX", within="NODEHEX")),
             RADIO: _named("NetworkTech", "NetworkMode"),

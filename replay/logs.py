@@ -89,7 +89,9 @@ class Logs:
             raise UserError(f"no samples in {where}" + (f" ({cause})" if cause else ""))
 
     def read_all(self) -> Samples:
-        return concatenate(self)
+        samples = concatenate(self)
+        pa.default_memory_pool().release_unused()  # The batches, which now exist twice.
+        return samples
 
     def _read(self, file: _File, name: str) -> Iterator[Samples]:
         entry = None

@@ -37,9 +37,10 @@ def in_turn(logs: Iterable[Samples], loop: bool = False) -> Iterator[Played]:
         for samples in logs:
             if lap > 1:
                 samples = with_column(samples, UE, pc.binary_join_element_wise(samples[UE], f"lap{lap}", "/"))
-            slots, is_new = players.find(keys(samples[UE]), np.full(len(samples), clock.now))
+            ues = keys(samples[UE])
+            slots, is_new = players.find(ues, np.full(len(samples), clock.now))
             times = _line_up(stage, players.rows, slots, is_new, numbers(samples, TIME))
-            clock.advance(times)
+            clock.advance(times, ues)
             yield Played(samples, times)
 
 
@@ -116,7 +117,7 @@ def paced(played: Iterable[Played], speed: float | None, stop: threading.Event) 
         if speed is None:
             yield Played(samples, times)
         else:
-            due = clock.advance(times) / speed
+            due = clock.advance(times, keys(samples[UE])) / speed
             origin = time.monotonic() - due[0] if origin is None else origin
             start = 0
             while start < len(due) and not stop.is_set():

@@ -50,13 +50,15 @@ class Publisher:
             self.close()
             raise UserError(f"Kafka has no topic '{topic}', or we may not write to it ({error})") from error
 
-    def send(self, key: bytes | None, value: bytes, headers: list[tuple[str, bytes]] | None = None) -> Any:
-        self._newer.append(sent := self._producer.send(self.topic, value, key, headers))
+    def send(self, key: bytes | None, value: bytes, headers: list[tuple[str, bytes]] | None = None) -> None:
+        try:
+            self._newer.append(self._producer.send(self.topic, value, key, headers))
+        except KafkaError as error:
+            raise self._refusal(error) from error
         self._bytes += len(value)
         if len(self._newer) >= _GENERATION_MESSAGES or self._bytes >= _GENERATION_BYTES:
             self._settle(self._older)
             self._older, self._newer, self._bytes = self._newer, [], 0
-        return sent
 
     def flush(self) -> None:
         """Return once every replica in step has every message."""
@@ -74,9 +76,11 @@ class Publisher:
                 if self._stop.is_set() and time.monotonic() - began > _GRACE_S:
                     raise UserError(f"stopped before Kafka had taken every message for '{self.topic}'")
             if future.exception:
-                raise UserError(
-                    f"Kafka did not take a message for '{self.topic}': {future.exception}"
-                ) from future.exception
+                raise self._refusal(future.exception)
+
+    def _refusal(self, error: Exception) -> UserError:
+        """Not a KafkaError, which a consumer's loop would retry as if the message had been sent."""
+        return UserError(f"Kafka did not take a message for '{self.topic}': {error}")
 
 
 def publish(played: Iterable[Played], publisher: Publisher, keep_times: bool, per_message: int = 1) -> int:

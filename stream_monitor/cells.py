@@ -161,7 +161,8 @@ def _record(
         cell.misfits += is_misfit[i]
         if not math.isnan(mbps[LAST_ROW, i]):
             cell.scored += 1
-            cell.error += abs(mbps[ADAPTIVE_ROW, i] - y)
+            earlier = cell.last_error if math.isnan(cell.error) else cell.error  # NaN if it had no model.
+            cell.error = earlier + abs(mbps[ADAPTIVE_ROW, i] - y)
             cell.last_error += abs(mbps[LAST_ROW, i] - y)
         if active[i] != 0:  # A UE that does not say is taken to be active.
             cell.active += 1
@@ -203,7 +204,11 @@ def _close_period(cell: Record) -> None:
         # Low periods that came to nothing were normal dips.
         harmless = 0.0 if cell.is_collapsed else cell.low_samples
         cell.periods = min(cell.periods + 1, _LEVEL_PERIODS)
-        cell.level += (mean - cell.level) / cell.periods
+        # One absurd period must not set the level, or all normal ones would look low.
+        if cell.periods <= 2:
+            cell.level = mean if cell.periods == 1 else min(mean, cell.level)
+        else:
+            cell.level += (min(mean, 2 * cell.level + 1) - cell.level) / cell.periods
         cell.dip_share += ((cell.dips + harmless) / (cell.count + harmless) - cell.dip_share) / cell.periods
         cell.low_periods = cell.low_samples = 0
         cell.is_collapsed = False

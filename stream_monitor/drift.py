@@ -24,12 +24,13 @@ HOLD_S = 40  # A finding must last this long to raise the alarm, and be gone as 
 _RELEASE = 0.85  # While the alarm is on, limits shrink by this, so that it does not flap.
 _TICK_S = 10
 _TICKS = DRIFT_STRETCH_S // _TICK_S
-_FEWEST_SAMPLES = 60
+_FEWEST_SAMPLES = 30
 _NOISE_FLOOR = 0.02  # Added to each error: on a flat feed, any error is many times the last value's.
 
 # A tick has a row for each signal (throughput, then the inputs), and these columns.
 _PRESENT, _BELOW, _ABOVE, _SUM = range(4)
-_STATE = np.dtype([("tick", "i8"), ("ticks_seen", "i8"), ("streak", "i8"), ("reasons", "i8")])
+# In ticks: now; when the feed began or came back; and since when the findings dispute the alarm, or 0.
+_STATE = np.dtype([("tick", "i8"), ("began", "i8"), ("disputed", "i8"), ("reasons", "i8")])
 
 
 class Signal(NamedTuple):
@@ -111,18 +112,15 @@ def _observe(
         tick = int(now[start] / _TICK_S)
         if tick > alarm.tick:
             was_on = alarm.reasons != 0
-            alarm.ticks_seen += 1
             found = _findings(signals, errors, bounds, error_limit, _RELEASE if was_on else 1.0)
-            if alarm.ticks_seen < _TICKS or found < 0:
-                alarm.streak = 0
-            else:
-                alarm.streak = alarm.streak + 1 if (found != 0) != was_on else 0
-                if alarm.streak > HOLD_S // _TICK_S or (was_on and found):
-                    alarm.reasons, alarm.streak = found, 0
+            if tick - alarm.began >= _TICKS and found >= 0:
+                alarm.disputed = (alarm.disputed or tick) if (found != 0) != was_on else 0
+                if (was_on and found) or 0 < alarm.disputed <= tick - HOLD_S // _TICK_S:
+                    alarm.reasons, alarm.disputed = found, 0
             for passed in range(alarm.tick + 1, min(tick, alarm.tick + _TICKS) + 1):
                 signals[passed % _TICKS] = errors[passed % _TICKS] = radios[passed % _TICKS] = 0
-            # A feed that was away must fill a whole stretch again before it is judged.
-            alarm.ticks_seen = 0 if tick - alarm.tick > _TICKS // 2 else alarm.ticks_seen
+            if tick - alarm.tick > _TICKS:  # A feed that was away must fill a whole stretch again.
+                alarm.began, alarm.disputed = tick, 0
             alarm.tick = tick
             if was_on != (alarm.reasons != 0):
                 return start

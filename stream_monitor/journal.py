@@ -13,7 +13,7 @@ from stream_monitor.cells import MAX_CELLS
 from stream_monitor.scorer import LAST_ROW, SCORE_NAMES, Scores
 from stream_monitor.sinks import Origins
 from throughput_core.accuracy import ADAPTIVE, LAST_VALUE, PREDICTORS, RIVER
-from throughput_core.fields import CELL, LATITUDE, LONGITUDE, UE
+from throughput_core.fields import ACTIVE, CELL, LATITUDE, LONGITUDE, UE
 from throughput_core.samples import keys, numbers, texts
 
 _STEPS, _SQUARES, _TRACE, _WORST = 240, 4000, 240, 10
@@ -34,6 +34,7 @@ class Journal:
         columns = dict(zip(SCORE_NAMES, scores.mbps, strict=True)) | {
             "now": scores.now,
             "measured": scores.measured,
+            ACTIVE: numbers(scores.samples, ACTIVE) != 0,
             "drift": scores.drift.astype(float),
             UE: keys(scores.samples[UE]),
             CELL: texts(scores.samples, CELL).to_pandas(),
@@ -68,6 +69,7 @@ class Journal:
                 2 * self._step_s,
             )
 
+        rows, sums = rows[rows[ACTIVE]], sums[rows[ACTIVE]]  # An idle UE says nothing about a place.
         places = [rows[name] // self._square_deg for name in (LATITUDE, LONGITUDE)]
         self._by_place = _added(self._by_place, sums, places)
         while len(self._by_place) > _SQUARES:
@@ -115,7 +117,7 @@ class Journal:
     def _worst(self, best: str) -> Iterator[Section]:
         names = list(dict.fromkeys(["measured", best, LAST_VALUE]))
         columns = ["Samples", "Mean (Mbit/s)", *(f"MAE of {name} (Mbit/s)" for name in names[1:])]
-        note = f"Of those with at least {_FEWEST_SAMPLES} samples."
+        note = f"Of those with at least {_FEWEST_SAMPLES} samples. Idle UEs are left out."
 
         def table(title: str, key: str, means: pd.DataFrame) -> Table:
             rows = [[str(at), f"{row.samples:,.0f}", *map(number, row[names])] for at, row in means.iterrows()]

@@ -2,14 +2,16 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from typing import Any
 
-from kafka import KafkaConsumer
-from kafka.errors import AuthorizationError, KafkaError
+from kafka import KafkaConsumer, errors
+from kafka.errors import KafkaError
 
 from replay.columns import ReadOptions
 from replay.jsonlines import LineDecoder
 from replay.publisher import DELIVERY_TIMEOUT_S
+from replay.tally import Tally
 from stream_monitor.checkpoint import StateFolder
 from stream_monitor.daemon import BATCH_ROWS, Daemon
 from stream_monitor.dead_letters import DeadLetters
@@ -20,14 +22,24 @@ from stream_monitor.plans import Subscription
 from stream_monitor.status import KafkaStatus
 from throughput_core.errors import UserError
 from throughput_core.fields import TIME
+from throughput_core.inputs import Input
 from throughput_core.kafka import Connection
-from throughput_core.model import Model
 from throughput_core.samples import numbers
 
 log = logging.getLogger(__name__)
 
 COMMIT_EVERY_S = 1.0
 RIVER_TIME_SHARE, _RIVER_BURST_S = 0.05, 0.02
+_PERMANENT = (
+    errors.AuthorizationError,
+    errors.CorruptRecordError,
+    errors.FencedInstanceIdError,
+    errors.InconsistentGroupProtocolError,
+    errors.InvalidGroupIdError,
+    errors.InvalidSessionTimeoutError,
+    errors.UnsupportedCodecError,
+    errors.UnsupportedVersionError,
+)
 _POLL_MS = 200
 _TOPIC_GRACE_S = 5.0
 
@@ -61,8 +73,8 @@ class LiveFeed:
         self._daemon, self._connection, self._subscription = daemon, connection, subscription
         self._status = daemon.status.kafka = KafkaStatus()
         self._options = options
-        self._decoder = LineDecoder.for_feed(options.for_inputs(daemon.monitor.scorer.inputs), daemon.tally)
-        daemon.on_model = self._read_inputs_of
+        self._read_inputs(daemon.monitor.scorer.inputs)
+        daemon.on_model = lambda model: self._read_inputs(model.info.inputs)
         self.dead_letters: DeadLetters | None = None
         self._homes = Homes(daemon.monitor.scorer.history)
         self._state = StateFolder(subscription.state, subscription.topic) if subscription.state else None
@@ -109,8 +121,9 @@ class LiveFeed:
         while daemon.beat() and not (subscription.stop_at_end and partitions.is_at_goal):
             try:
                 self._step(consumer, partitions)
-            except AuthorizationError as error:
-                raise UserError(f"Kafka denies access: {error}") from error
+            except _PERMANENT as error:
+                hint = ": was the --state folder copied?" if isinstance(error, errors.FencedInstanceIdError) else ""
+                raise UserError(f"cannot read {subscription.topic}: {error!r}{hint}") from error
             except KafkaError as error:
                 self._connection.check_welcome(error)
                 log.warning("Kafka is unavailable or rebalancing, retrying: %r", error, extra=THROTTLED)
@@ -159,7 +172,7 @@ class LiveFeed:
     def _score(self, old: list[Any], new: list[Any]) -> None:
         count = 0
         if old:
-            samples, origins, _ = decode(old, self._decoder)
+            samples, origins, _ = decode(old, self._silent_decoder)
             if count := len(samples):
                 self._homes.note(self._daemon.monitor.scorer.rehearse(samples).features, origins["partition"])
         if new:
@@ -198,5 +211,7 @@ class LiveFeed:
                 self._connection.check_welcome(error)
             self._daemon.stop.wait(0.5)
 
-    def _read_inputs_of(self, model: Model) -> None:
-        self._decoder = LineDecoder.for_feed(self._options.for_inputs(model.info.inputs), self._daemon.tally)
+    def _read_inputs(self, inputs: Sequence[Input]) -> None:
+        options = self._options.for_inputs(inputs)
+        self._decoder = LineDecoder.for_feed(options, self._daemon.tally)
+        self._silent_decoder = LineDecoder.for_feed(options, Tally())  # What is rehearsed was counted before.

@@ -12,6 +12,7 @@ from stream_monitor.sinks import Origins
 from throughput_core.samples import Samples
 
 MAX_MESSAGE_BYTES = 1 << 20
+_MOST_BAD_LINES = 100  # A message of more broken lines, and no sample, is rejected once, whole.
 _INDENTED = (b"{\n", b"{\r\n")  # How one object begins that is spread over many lines.
 
 
@@ -49,7 +50,14 @@ def decode(records: Sequence[Any], decoder: LineDecoder) -> Decoded:
 
     samples, lines, faults = decoder.converter.convert(decoder.decode(data))
     ends = np.r_[starts[1:] - 1, len(data)]
-    bad += [Bad(records[messages[at]], int(positions[at]), why, data[starts[at] : ends[at]]) for at, why in faults]
+    at_fault = np.bincount(
+        messages[[fault.line for fault in faults if fault.reason is Reason.MALFORMED]], minlength=len(values)
+    )
+    is_junk = (at_fault > _MOST_BAD_LINES) & (np.bincount(messages[lines], minlength=len(values)) == 0)
+    bad += [Bad(records[at], 0, Reason.MALFORMED, values[at]) for at in np.flatnonzero(is_junk).tolist()]
+    for line, reason in faults:
+        if not is_junk[at := messages[line]]:
+            bad.append(Bad(records[at], int(positions[line]), reason, data[starts[line] : ends[line]]))
     origins = {
         name: np.fromiter(map(attrgetter(name), records), np.int64, len(records))[messages[lines]]
         for name in ("partition", "offset")

@@ -1,6 +1,7 @@
 """Where the daemon stands in each partition, through rebalances, restarts and retention."""
 
 import logging
+import time
 from bisect import bisect_left
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from throughput_core.keytable import SideTable
 log = logging.getLogger(__name__)
 
 TIMEOUT_MS = 3000
+_RESUME_REWINDS = 20  # Whole histories are worth a longer re-read than rebuilding them from nothing.
 
 
 class Homes(SideTable):
@@ -72,6 +74,7 @@ class Partitions(ConsumerRebalanceListener):  # type: ignore[misc]
     ) -> None:
         self._consumer, self._status, self._homes = consumer, status, homes
         self._start_ms, self._rewind = start_ms, rewind
+        self._created_ms = int(time.time() * 1000)
         self.known_to = known_to  # For each partition, the offset up to which history is in memory.
         self._cursors: dict[TopicPartition, _Cursor] = {}
         self._scored_to: dict[int, int] = {}  # By this process, in partitions that it may get back.
@@ -108,6 +111,8 @@ class Partitions(ConsumerRebalanceListener):  # type: ignore[misc]
         firsts, ends = (ask(assigned, TIMEOUT_MS) for ask in (consumer.beginning_offsets, consumer.end_offsets))
         self._cursors = {each: self._open(each, firsts[each], ends[each]) for each in assigned}
         self._settled = assignments
+        if self._start_ms is None and assigned:  # A partition added later is read from this moment, not its end.
+            self._start_ms = self._created_ms
         log.info("assigned partitions: %s", ", ".join(str(each.partition) for each in assigned) or "none")
         self.measure()
 
@@ -125,7 +130,7 @@ class Partitions(ConsumerRebalanceListener):  # type: ignore[misc]
             scored_to = first
         self._scored_to[number] = scored_to
         start = max(first, scored_to - self._rewind)
-        if start <= self.known_to.get(number, -1) <= scored_to:
+        if max(first, scored_to - _RESUME_REWINDS * self._rewind) <= self.known_to.get(number, -1) <= scored_to:
             start = self.known_to[number]
         else:
             self._homes.forget(number)

@@ -10,11 +10,11 @@ from stream_monitor.plans import RiverMode
 from throughput_core.accuracy import ADAPTIVE, BOOSTED, LAST_VALUE, PREDICTORS, RIVER
 from throughput_core.clock import FeedClock
 from throughput_core.features import Features, History
-from throughput_core.fields import DEFAULT_MAX_UES, FIELDS, RADIO, RADIO_TYPES, THROUGHPUT
+from throughput_core.fields import DEFAULT_MAX_UES, FIELDS, RADIO, RADIO_TYPES, THROUGHPUT, UE
 from throughput_core.inputs import Input
 from throughput_core.jit import Array
 from throughput_core.model import MEAN, Model
-from throughput_core.samples import Samples, codes, numbers
+from throughput_core.samples import Samples, codes, keys, numbers
 
 # The rows of `Scores.mbps`.
 SCORE_NAMES = (*PREDICTORS, "lower", "upper")
@@ -67,7 +67,7 @@ class Scorer:
 
     def score(self, samples: Samples, times: Array) -> Scores:
         """Predict each sample, then learn from it. `times` drive the feed's clock."""
-        scores = self._predict(samples, self.clock.advance(times))
+        scores = self._predict(samples, self.clock.advance(times, keys(samples[UE])))
         if self.challenger:
             scores.mbps[RIVER_ROW] = self.challenger.advance(scores.features, scores.now, scores.measured)
         return scores

@@ -71,13 +71,13 @@ class LineFile:
         return os.fstat(self._descriptor).st_size if self._is_regular else self._written
 
     def write(self, data: bytes) -> None:
-        rest = memoryview(data)
+        rest, size = memoryview(data), self.size
         try:
             while rest:
                 rest = rest[os.write(self._descriptor, rest) :]
         except OSError as error:
             with suppress(OSError):
-                self._drop_torn_line()
+                os.ftruncate(self._descriptor, size)
             raise UserError(f"cannot write {self.path}: {error.strerror}") from error
         self._written += len(data)
 
@@ -96,7 +96,7 @@ class LineFile:
         os.close(self._descriptor)
 
     def _drop_torn_line(self) -> None:
-        if self._is_regular and (size := self.size):
+        if size := self.size:
             with self.path.open("rb") as file:
                 start = file.seek(max(size - _LONGEST_ROW, 0))
                 os.ftruncate(self._descriptor, start + file.read().rfind(b"\n") + 1)

@@ -62,7 +62,9 @@ def verdict(daemon: Daemon) -> str:
         return f"Over {monitor.samples:,} samples the last value's MAE is {number(baseline.mae)} Mbit/s."
     skill = own.skill(baseline) or 0
     against = f"{skill:.1%} lower than" if skill > 0 else "no better than"
-    alarms = {0: "stayed off", 1: "came on once"}.get(monitor.drift_alarms, f"came on {monitor.drift_alarms} times")
+    alarms = {0: "stayed off", 1: "came on once", 2: "came on twice"}.get(
+        monitor.drift_alarms, f"came on {monitor.drift_alarms} times"
+    )
     return (
         f"Over {monitor.samples:,} samples the adaptive model's MAE is {number(own.mae)} Mbit/s, {against} "
         f"the last value's {number(baseline.mae)}, and the drift alarm {alarms}."

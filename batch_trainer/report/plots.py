@@ -184,7 +184,7 @@ def correlations(title: str, names: Sequence[str], matrix: Array, note: str) -> 
 
 def route(title: str, latitude: Array, longitude: Array, values: Array, label: str, note: str = "") -> Plot:
     axes = _axes("Longitude (° east)", "Latitude (° north)", height=5.4)
-    order, top = np.argsort(values), float(np.quantile(values, 0.97))
+    order, top = np.random.default_rng(0).permutation(len(values)), float(np.quantile(values, 0.97))
     dots = axes.scatter(
         longitude[order], latitude[order], c=values[order], s=16, linewidths=0, vmin=0, vmax=top or None
     )

@@ -18,9 +18,9 @@ from batch_trainer.training import Training
 from replay.playback import in_turn
 from throughput_core.accuracy import BOOSTED, LAST_VALUE
 from throughput_core.clock import FeedClock
-from throughput_core.fields import FIELDS, LATITUDE, LONGITUDE, THROUGHPUT, TIME
+from throughput_core.fields import FIELDS, LATITUDE, LONGITUDE, THROUGHPUT, TIME, UE
 from throughput_core.jit import Array
-from throughput_core.samples import numbers
+from throughput_core.samples import keys, numbers
 
 _POINTS, _STEPS, _GROUPS, _TRACE = 20_000, 400, 25, 300
 
@@ -36,7 +36,7 @@ def of_description(description: Description) -> Iterator[Section]:
     first, *other_tables = description.tables()
     yield first
 
-    now = FeedClock().advance(next(in_turn([samples])).times)
+    now = FeedClock().advance(next(in_turn([samples])).times, keys(samples[UE]))
     step = max(np.ceil(now[-1] / _STEPS), 1)
     low, median, high = pd.Series(measured).groupby(now // step).quantile([0.1, 0.5, 0.9]).unstack().T.to_numpy()
     x = plots.time_axis(np.unique(now // step) * step)
@@ -54,11 +54,12 @@ def of_description(description: Description) -> Iterator[Section]:
         yield plots.route("The route", latitude[placed], longitude[placed], measured[placed], THROUGHPUT_AXIS)
 
     fields = description.summary["fields"]
+    flawed = {name: about for name, about in fields.items() if about["missing"] or about.get("outliers")}
     shares = {
-        key: [100 * about.get(key, 0) / len(samples) for about in fields.values()] for key in ("missing", "outliers")
+        key: [100 * each.get(key, 0) / len(samples) for each in flawed.values()] for key in ("missing", "outliers")
     }
-    if any(map(any, shares.values())):
-        yield plots.bars("Missing values and outliers", list(fields), shares, "Share of the samples (%)")
+    if flawed:
+        yield plots.bars("Missing values and outliers", list(flawed), shares, "Share of the samples (%)")
 
     inputs = [name for name, about in fields.items() if about.get("std") and name in FIELDS and FIELDS[name].is_input]
     if inputs:

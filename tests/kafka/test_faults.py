@@ -83,7 +83,7 @@ def test_a_full_disk_stops_the_daemon_loudly_and_loses_nothing(broker, feed, tmp
         f"cannot write {scores}"
         in drain(broker, topic, "--scores", scores, preexec_fn=limit_file_size, fails=True).stderr
     )
-    assert scores.read_text().endswith("\n")
+    assert scores.read_text()[-1:] in ("", "\n")
     drain(broker, topic, "--scores", scores)
     assert sorted(set(read_scores(scores)["offset"])) == list(range(len(feed)))
 

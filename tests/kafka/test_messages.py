@@ -49,6 +49,8 @@ def test_every_good_sample_is_scored_and_every_bad_one_is_a_dead_letter(broker, 
         sample(None, 1): "no_ue_id",
         sample("u", "01/02/2024 10:00"): "bad_time",
         b'{"x": ' + b"[" * 50_000 + b"]" * 50_000 + b"}": "too_deep",
+        sample("u" * 600_000, 1): "oversize",
+        b"junk\n" * 5000: "malformed",
         None: "tombstone",
     }
     huge = sample("u", 1, padding="x" * 1_500_000)
@@ -66,11 +68,11 @@ def test_every_good_sample_is_scored_and_every_bad_one_is_a_dead_letter(broker, 
     assert len({(each["partition"], each["offset"], each["position"]) for each in scores}) == len(scores) == 1403
     assert [(each["time"], each["position"]) for each in scores if each["ue_id"] == "m"] == [(1, 0), (2, 3), (3, 0)]
     letters = [(record.value, {k: v.decode() for k, v in record.headers}) for record in broker.read(dead)]
-    assert b"".join(value for value, about in letters if about["reason"] == "oversize") == huge
+    assert b"".join(value for value, about in letters if about["part"] != "1/1") == huge
     expected = [(value or b"", reason) for value, reason in bad.items()] + [(b"{oops", "malformed")]
-    assert Counter((v, about["reason"]) for v, about in letters if about["reason"] != "oversize") == Counter(expected)
+    assert Counter((v, about["reason"]) for v, about in letters if about["part"] == "1/1") == Counter(expected)
     assert {about["topic"] for _, about in letters} == {topic}
-    assert "15 rejected" in done.stdout
+    assert "17 rejected" in done.stdout
     assert done.stderr.count("rejected topic") == 5
     assert "001010000000001" not in done.stderr
 

@@ -44,6 +44,22 @@ def test_the_alarm_comes_on_within_five_minutes_with_its_reason_and_clears(model
     assert reason in caplog.text and "Cells most affected: simulated-cell" in caplog.text
 
 
+@pytest.mark.parametrize(("ues", "every_s"), [(1, 5), (200, 30), (200, 60)])
+def test_the_alarm_is_as_quick_on_a_feed_that_reports_seldom(model, ues, every_s):
+    times = np.repeat(np.arange(0.0, 600, every_s), ues)
+    names = [str(k % ues) for k in range(len(times))]
+    samples = pa.record_batch({"ue_id": names, "time": times, "throughput_mbps": np.full(len(times), 9000.0)})
+    assert times[Monitor(Scorer(model), {"1m": 60}).process(samples, times).drift == 1].min() < 300
+
+
+@pytest.mark.parametrize("at", [5, 40, 400])
+def test_one_absurd_sample_does_not_make_a_healthy_cell_look_collapsed(at):
+    times, monitor = np.arange(1500.0), Monitor(Scorer(None), {"1m": 60})
+    columns = {"ue_id": ["a"] * 1500, "cell_id": ["c"] * 1500, "time": times}
+    monitor.process(pa.record_batch(columns | {"throughput_mbps": np.where(times == at, 19_000, 5.0)}), times)
+    assert monitor.cells.collapses == 0
+
+
 def test_the_alarm_stays_quiet_on_a_steady_fleet(model, feed):
     monitor = Monitor(Scorer(model), {"1m": 60})
     for played in as_fleet(feed, 1000):

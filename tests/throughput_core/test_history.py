@@ -72,11 +72,22 @@ def test_a_large_table_reuses_the_rows_of_silent_keys():
 def test_one_wrong_clock_neither_races_nor_freezes_feed_time(wrong, place):
     seconds = 1.7e9 + np.arange(900.0)
     times = np.insert(np.column_stack([seconds] * 2), place, wrong(seconds), axis=1)
-    now = FeedClock().advance(times.ravel())[2::3]
+    now = FeedClock().advance(times.ravel(), np.tile(np.arange(1, 4, dtype=np.uint64), 900))[2::3]
     assert now[-1] == pytest.approx(899, abs=5)
     assert np.diff(now).max() <= 2
 
 
+@pytest.mark.parametrize("ahead", [200, 600, 86_400])
+def test_a_ue_that_uploads_in_bursts_cannot_outvote_the_fleet(ahead):
+    times, ues = [], []
+    for second in range(600):
+        burst = range(second + ahead - 59, second + ahead + 1) if second % 60 == 59 else ()
+        times += [*[second] * 20, *burst]
+        ues += [*range(1, 21), *[99] * len(burst)]
+    now = FeedClock().advance(np.array(times, float), np.array(ues, np.uint64))
+    assert (now[-1], np.diff(now).max()) == (599, 1)
+
+
 def test_feed_time_keeps_short_gaps_and_closes_long_ones():
-    now = FeedClock().advance(np.r_[0:10, 100:110, 1e6 : 1e6 + 10])
+    now = FeedClock().advance(np.r_[0:10, 100:110, 1e6 : 1e6 + 10], np.ones(30, np.uint64))
     assert (now[19], now[-1]) == (109, 117)
