@@ -11,6 +11,7 @@ from replay.tally import Reason
 from throughput_core.errors import UserError
 
 MAX_LINE_BYTES = 4 << 20  # Also the size of a block.
+MAX_DOCUMENT_BYTES = 256 << 20
 _FIRST_BYTES = 256 << 10  # The first block is read with more care, so it is small.
 _LONGEST_QUOTE = 4096
 
@@ -40,6 +41,16 @@ def chunks(stream: BufferedIOBase, is_live: bool) -> Iterator[bytes]:
             return
         yield b"".join(pieces)
         wanted = MAX_LINE_BYTES
+
+
+def whole(pieces: Iterable[bytes]) -> bytearray:
+    """For a JSON document, which cannot be read by lines."""
+    data = bytearray()
+    for piece in pieces:
+        data += piece
+        if len(data) > MAX_DOCUMENT_BYTES:
+            raise UserError(f"one JSON document may have {MAX_DOCUMENT_BYTES >> 20} MiB: save it as one object a line")
+    return data
 
 
 class BrokenStreamError(UserError):

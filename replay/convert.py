@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -149,7 +150,10 @@ class Converter:
         if len(self._spellings) > _MAX_SPELLINGS:
             self._spellings.clear()
         # "Walking" and "walking" are one value, spelled as it was first seen.
-        spelled = [text and self._spellings.setdefault((name, text.lower()), text) for text in names.to_pylist()]
+        spelled = [
+            text and self._spellings.setdefault((name, normalize("NFKC", text).casefold()), text)
+            for text in names.to_pylist()
+        ]
         return pa.array(spelled, pa.string())
 
     def _numbers(self, column: pa.Array) -> tuple[pa.Array, Array]:

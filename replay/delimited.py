@@ -1,6 +1,7 @@
 """CSV and TSV. PyArrow parses regular blocks; a ragged or untidy one goes row by row."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
@@ -18,6 +19,7 @@ from replay.values import MISSING_MARKS
 from throughput_core.errors import UserError
 from throughput_core.fields import REQUIRED
 
+_RECENT_BYTES = 8192
 _SEPARATORS = ",;\t|"
 
 
@@ -62,7 +64,7 @@ class _Table:
         self._header, self._separator, self._tally = header, separator, opener.tally
         self.converter = opener.converter(header, prefers_comma=separator == ";")
         plan = self.converter.plan
-        self._places = plan.places
+        self._places, self._recent = plan.places, b""
         self._required = {binding.place for name, binding in plan.bindings.items() if name in REQUIRED}
         self._least_width = max(self._required, default=0) + 1
         # G-NetTrack ends each row with as many neighbour cells as it saw.
@@ -71,11 +73,20 @@ class _Table:
     def parse(self, block: Block) -> Raw:
         if block.flaw and not block.data:
             return rows_as_raw([], [], self._places, [Fault(block.first_line, block.flaw)])
+        if block.flaw and self._has_all_its_decimals(block.data):
+            block = block._replace(flaw=None)
+        self._recent = block.data[-_RECENT_BYTES:]
         if not block.flaw:
             for numeric in {frozenset(self.converter.plain_number_places()): 0, frozenset[int](): 0}:
                 with suppress(pa.ArrowInvalid):
                     return self._parse_regular(block, numeric)
         return self._parse_by_row(block)
+
+    def _has_all_its_decimals(self, last_line: bytes) -> bool:
+        """A last line without an end is whole if it ends in as many decimals as every line before it."""
+        ending = re.compile(rb"\d[.,](\d+)$" if self._separator != "," else rb"\d\.(\d+)$")
+        matches = [ending.search(line) for line in (*self._recent.splitlines()[1:], last_line)]
+        return len(matches) > 3 and all(matches) and len({len(match[1]) for match in matches if match}) == 1
 
     def _parse_regular(self, block: Block, numeric: frozenset[int]) -> Raw:
         types = {str(at): pa.float64() if at in numeric else pa.string() for at in self._places}

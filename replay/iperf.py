@@ -10,13 +10,12 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from replay.blocks import Block
+from replay.blocks import Block, whole
 from replay.convert import Raw
 from replay.parts import Opener, Part
 from replay.tally import Fault, Reason
 from throughput_core.errors import UserError, printable
 
-MAX_DOCUMENT_BYTES = 256 << 20
 _HEADER = ("time", "bits_per_second", "protocol", "connections", "direction")
 
 
@@ -71,12 +70,7 @@ def read_stream(blocks: Iterable[Block], opener: Opener) -> Iterator[Part]:
 
 def read_documents(pieces: Iterable[bytes], opener: Opener) -> Iterator[Part]:
     """`--logfile` appends, so a file may hold several documents."""
-    data = bytearray()
-    for piece in pieces:
-        data += piece
-        if len(data) > MAX_DOCUMENT_BYTES:
-            raise UserError(f"it is over the limit of {MAX_DOCUMENT_BYTES >> 20} MiB: use --json-stream")
-    text = data.decode("utf-8", "replace")
+    text = whole(pieces).decode("utf-8", "replace")
 
     def events() -> Iterator[_Event]:
         at = 0

@@ -4,7 +4,7 @@ PyArrow parses a block of flat, valid objects on all cores. Any other block goes
 """
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from operator import attrgetter
@@ -15,11 +15,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from replay.blocks import Block
+from replay.blocks import Block, whole
 from replay.columns import NotALogError, ReadOptions, plain, plan_for
 from replay.convert import Converter, Raw
 from replay.parts import Opener, Part
 from replay.tally import Fault, Reason, Tally
+from throughput_core.errors import UserError
 from throughput_core.fields import FIELDS, THROUGHPUT
 from throughput_core.jit import Array
 
@@ -124,6 +125,15 @@ def _reason(error: Exception, line: bytes) -> Reason:
     if "out of range" in str(error) or re.search(rb":\s*-?(NaN|Infinity)", line):
         return Reason.NOT_FINITE
     return Reason.WRONG_TYPE if isinstance(error, msgspec.ValidationError) else Reason.MALFORMED
+
+
+def lines_of_array(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    try:
+        rows = msgspec.json.decode(whole(pieces), type=list[msgspec.Raw])
+    except _DECODE_ERRORS as error:
+        raise UserError(f"its JSON is broken or cut short: {error}") from error
+    for start in range(0, len(rows), _LINES_FOR_HEADER):
+        yield b"".join(bytes(row).translate(None, b"\r\n") + b"\n" for row in rows[start : start + _LINES_FOR_HEADER])
 
 
 def read(blocks: Iterator[Block], opener: Opener) -> Iterator[Part]:

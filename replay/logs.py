@@ -157,12 +157,12 @@ def _parts(path: Path, opener: Opener, stack: ExitStack) -> Iterator[Part]:
         if len(head) > 4096 or re.search(rb"\S.*[\r\n]\s*\S|[^{\s]\s*[\r\n]", head):
             break
     pieces, start = chain([head], rest), head[:4096]
-    if re.search(rb'(?m)^\s*\{\s*"event"\s*:\s*"(start|interval|error|end)"', start):
+    if re.search(rb'"event"\s*:\s*"(start|interval|error|end)"', start) and b'"data"' in start:
         return iperf.read_stream(blocks(pieces, quotes=False), opener)
     if re.search(rb'(?m)^\s*\{\s*"(start"\s*:\s*\{|intervals"\s*:|end"\s*:\s*\{|error"\s*:)', start):
         return iperf.read_documents(pieces, opener)
-    if start.lstrip().startswith(b"{"):
-        return jsonlines.read(blocks(pieces, quotes=False), opener)
     if re.match(rb"\s*\[\s*\{", start):
-        raise NotALogError("it is one JSON array: save it as JSON Lines, one object a line")
+        return jsonlines.read(blocks(jsonlines.lines_of_array(pieces), quotes=False), opener)
+    if re.search(rb'(?m)^\s*\{\s*"', start):
+        return jsonlines.read(blocks(pieces, quotes=False), opener)
     return delimited.read(blocks(pieces, quotes=True), opener)

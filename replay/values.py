@@ -13,7 +13,7 @@ ANDROID_UNAVAILABLE = 2147483647
 MISSING_MARKS = ["", "-", "--", "---", "n/a", "na", "#n/a", "null"]
 NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)$"
 
-_SPACES = " \t\r\n\u00a0\u202f\u200b\ufeff"
+_SPACES = "\0 \t\r\n\u00a0\u202f\u200b\ufeff"
 _TRUE, _FALSE = ["true", "1", "yes", "y", "t"], ["false", "0", "no", "n", "f"]
 
 
@@ -37,8 +37,8 @@ def by_distinct(column: pa.Array, convert: Callable[[pa.Array], pa.Array]) -> pa
 
 def identifiers(column: pa.Array) -> pa.Array:
     """
-    >>> identifiers(pa.array(["007", "12.0", " 12", "1.50", "2147483647"])).to_pylist()
-    ['007', '12', '12', '1.50', None]
+    >>> identifiers(pa.array(["007", "12.0", " 12", "1.50", "10,805,003", "2147483647"])).to_pylist()
+    ['007', '12', '12', '1.50', '10805003', None]
     """
     if pa.types.is_floating(column.type):  # Arrow would spell a long one with an exponent.
         spelled = [f"{x:.0f}" if x.is_integer() else str(x) for x in column.fill_null(float("nan")).to_pylist()]
@@ -46,6 +46,9 @@ def identifiers(column: pa.Array) -> pa.Array:
     text = trimmed(column)
     if pc.any(pc.or_(pc.match_substring(text, ".0"), pc.match_substring(text, ",0"))).as_py():
         text = pc.replace_substring_regex(text, r"^(-?\d+)[.,]0+$", r"\1")
+    is_grouped = pc.match_substring_regex(text, r"^[1-9]\d{0,2}([, \x{a0}\x{202f}]\d{3})+$")
+    if pc.any(is_grouped).as_py():
+        text = pc.if_else(is_grouped, pc.replace_substring_regex(text, r"\D", ""), text)
     return pc.if_else(pc.is_in(text, pa.array([str(ANDROID_UNAVAILABLE), "nan", "NaN"])), None, text)
 
 
@@ -78,7 +81,8 @@ def numbers_from_text(column: pa.Array, decimal: str) -> tuple[pa.Array, pa.Arra
     >>> [part.to_pylist() for part in numbers_from_text(pa.array(["1.234,5", "-", "7 x"]), ",")]
     [[1234.5, None, None], [False, False, True]]
     """
-    text = pc.replace_substring(trimmed(column), "\u2212", "-")
+    text = pc.replace_substring(pc.utf8_normalize(trimmed(column), "NFKC"), "\u2212", "-")
+    text = pc.replace_substring_regex(text, r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2")  # Accountants' negatives.
     grouping = "[" + ("." if decimal == "," else ",") + " '\u2019\u00a0\u202f]"
     is_grouped = pc.match_substring_regex(text, rf"^[+-]?[1-9]\d{{0,2}}({grouping}\d{{3}})+([{decimal}]\d*)?$")
     if pc.any(is_grouped).as_py():

@@ -113,13 +113,14 @@ def test_a_resaved_log_reads_like_the_clean_one(
     np.testing.assert_array_equal(samples["rsrp_dbm"], [np.nan, -90.5, -90.5] * 10)
 
 
-@pytest.mark.parametrize("container", ["parquet", "xlsx", "jsonl"])
+@pytest.mark.parametrize("container", ["parquet", "xlsx", "jsonl", "json"])
 def test_other_containers_read_like_csv(tmp_path, container):
     table = pd.read_csv(FORMATS / "lumos5g-layout.csv")
     path = tmp_path / f"lumos5g-layout.{container}"
     {
         "parquet": lambda: table.to_parquet(path),
         "xlsx": lambda: table.to_excel(path, index=False, startrow=2),
+        "json": lambda: table.to_json(path, orient="records", indent=2),
         "jsonl": lambda: table.to_json(path, orient="records", lines=True),
     }[container]()
     pd.testing.assert_frame_equal(
@@ -157,6 +158,16 @@ def test_a_file_cut_anywhere_never_gives_a_smaller_number(read, pack):
         samples, _ = read(whole[:end])
         assert (set(samples["throughput_mbps"]), set(samples["sinr_db"].dropna())) == ({123.25}, {17})
         assert len(samples) > 250
+
+
+@pytest.mark.parametrize(("last", "count"), [("12.50", 5), ("12.5", 4), ("12", 4)])
+def test_a_last_line_without_an_end_is_kept_if_it_has_all_its_decimals(read, last, count):
+    assert len(read("time,throughput_mbps\n" + "1,10.25\n" * 4 + f"2,{last}")[0]) == count
+
+
+def test_spreadsheet_spellings_of_numbers_are_read(read):
+    samples, _ = read("throughput_mbps;rsrp\n1.234,5;(90)\n\uff11\uff12;90,5-\n1 000;\u221280\n")
+    assert samples[["throughput_mbps", "rsrp_dbm"]].to_numpy().tolist() == [[1234.5, -90], [12, -90.5], [1000, -80]]
 
 
 def test_a_stray_quote_or_an_endless_line_costs_only_its_line(read):
