@@ -1,7 +1,6 @@
-"""What a file replay and a live feed share: the monitor, its outputs, signals and reloads."""
+"""What a file replay and a live feed share: the monitor, its outputs, and reloads."""
 
 import logging
-import signal
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -41,7 +40,7 @@ class Daemon:
     model_path: Path | None = None
     sinks: list[Sink] = field(default_factory=list)
     on_beat: Callable[[], None] = lambda: None
-    on_model: Callable[[Model], None] = lambda _: None  # May refuse the model with a UserError.
+    on_model: Callable[[Model], None] = lambda _: None  # Tells the source, which may need to read new inputs.
     stop: threading.Event = field(default_factory=threading.Event)
     _wants_reload: bool = False
 
@@ -87,12 +86,12 @@ class Daemon:
                 break
         self.flush()
 
+    def ask_for_reload(self) -> None:
+        self._wants_reload = True
+
     @contextmanager
     def supervised(self) -> Iterator[None]:
-        """Obey SIGHUP, and speak up if the main loop stalls."""
-
-        def ask_for_reload(*_: object) -> None:
-            self._wants_reload = True
+        """Speak up if the main loop stalls."""
 
         def watch() -> None:
             while not done.wait(_WATCH_S):
@@ -100,7 +99,6 @@ class Daemon:
                     log.error("%s; no sample is lost meanwhile", self.status.why_not_ready)
 
         done = threading.Event()
-        signal.signal(signal.SIGHUP, ask_for_reload)
         threading.Thread(target=watch, daemon=True).start()
         try:
             yield

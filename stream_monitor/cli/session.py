@@ -1,6 +1,6 @@
 """Puts the daemon together for `run`: its model, outputs, metrics server and display."""
 
-import logging
+import signal
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
@@ -31,8 +31,6 @@ from throughput_core.model import Model
 
 if TYPE_CHECKING:
     from throughput_core.kafka import Connection
-
-log = logging.getLogger(__name__)
 
 _ALWAYS_READ = frozenset((ACTIVE, CELL, RADIO, LATITUDE, LONGITUDE, *TRACKED))
 
@@ -74,11 +72,14 @@ def _daemon(plan: RunPlan, is_replay: bool) -> Daemon:
     if len(plan.watched_cells) > MAX_WATCHED:
         raise UserError(f"--watch-cell: at most {MAX_WATCHED} cells")
     stop = stop_on_signals()
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # The model is about to be read anyway.
     scorer = Scorer(Model.load(plan.model) if plan.model else None, plan.river, plan.max_ues, is_replay)
     monitor = Monitor(scorer, parse_windows(plan.windows), plan.watched_cells)
     # A slow replay is not a silent feed.
     status = Status(plan.stale_after_s / min(plan.speed or 1, 1))
-    return Daemon(monitor, status=status, model_path=plan.model, stop=stop)
+    daemon = Daemon(monitor, status=status, model_path=plan.model, stop=stop)
+    signal.signal(signal.SIGHUP, lambda *_: daemon.ask_for_reload())
+    return daemon
 
 
 @contextmanager
