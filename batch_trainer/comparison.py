@@ -180,7 +180,7 @@ def compare(data: Dataset, groups: Groups | None, *, grid_side: int, seed: int, 
     best = errors[next(iter(results))]
     for name, result in results.items():
         bounds = ratio_interval(errors[name], best, judge.units)
-        result.ties_with_best = bounds[0] <= 1 if bounds else errors[name].sum() <= best.sum()
+        result.ties_with_best = bounds[0] <= 1 if bounds else bool(errors[name].sum() <= best.sum())
     return Comparison(parts.description, len(training), groups.name if groups else None, results, searches)
 
 
@@ -190,7 +190,11 @@ def _fit_rival(rival: Rival, problem: Problem, rows: Array, seed: int) -> Predic
     varies[0] = True
     target = np.minimum(problem.target(rows), Settings().target_cap)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        predict: Predict = rival.fit(x[:, varies], target, problem.weights(rows), seed)
+        warnings.filterwarnings("error", "Training interrupted")  # The perceptron swallows Ctrl-C.
+        try:
+            predict: Predict = rival.fit(x[:, varies], target, problem.weights(rows), seed)
+        except UserWarning:
+            raise KeyboardInterrupt from None
     return lambda rows: problem.mbps(rows, predict(problem.x[:, rows].T[:, varies]))
 
 

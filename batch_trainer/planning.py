@@ -31,6 +31,8 @@ def predictions(places: Logs, model: Model) -> Iterator[pa.RecordBatch]:
         given = {name.removeprefix(GIVEN): batch[name] for name in batch.schema.names if name.startswith(GIVEN)}
         bounds = {"lower": np.minimum(mbps[LOWER], mbps[MEAN]), "upper": np.maximum(mbps[UPPER], mbps[MEAN])}
         yield pa.record_batch(given | {"boosted": mbps[MEAN]} | bounds)
+    for name, count in places.tally.impossible_readings.items():
+        log.warning("%s: %d values are impossible or no numbers, and count as missing", printable(name), count)
     if outside:
         log.warning("some places lie outside what the model was trained on: %s", ", ".join(sorted(outside)))
 

@@ -13,7 +13,7 @@ from batch_trainer.splits import Split, at_most, ratio_interval, split
 from batch_trainer.tuning import CrossValidation, Progress, Search
 from throughput_core.accuracy import BOOSTED, COVERAGE, LAST_VALUE, Figures, ratio
 from throughput_core.errors import UserError
-from throughput_core.features import FOLLOWS, SCALE_FLOOR_MBPS, feature_names
+from throughput_core.features import FOLLOWS, HISTORY_RULE, SCALE_FLOOR_MBPS, feature_names
 from throughput_core.forest import Forest
 from throughput_core.jit import Array
 from throughput_core.model import DRIFT_ERROR_CAP, Model, ModelInfo, Settings, Source
@@ -77,7 +77,7 @@ def split_for(data: Dataset, problem: Problem, seed: int) -> Split:
     parts = split(data.runs, seed)
     if len(problem.rows) < FEWEST_ROWS or not all(len(problem.among(m)) for m in (parts.is_test, ~parts.is_test)):
         follow = " that follow another of their UE" if len(problem.rows) < len(data.samples) else ""
-        hint = " (--no-history needs no earlier samples)" if len(data.samples) >= FEWEST_ROWS else ""
+        hint = f" ({HISTORY_RULE}; or use --no-history)" if len(data.samples) >= FEWEST_ROWS else ""
         raise UserError(f"training needs at least {FEWEST_ROWS} samples{follow}, and has {len(problem.rows)}{hint}")
     return parts
 

@@ -1,5 +1,6 @@
 """Works out from a header, and the user's options, which column holds which field."""
 
+import logging
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,6 +19,8 @@ from throughput_core.fields import (
     Kind,
 )
 from throughput_core.inputs import Input
+
+log = logging.getLogger(__name__)
 
 MAX_COLUMNS = 2000
 
@@ -150,7 +153,9 @@ def plan_for(header: Sequence[str], options: ReadOptions) -> Plan:
         if binding := next((each for each in found if each and each.place not in taken), None):
             bindings[name] = binding
     if options.needs_throughput:
-        bindings[THROUGHPUT] = _bind_throughput(bindings.get(THROUGHPUT), header, options.unit)
+        # A tool's own unit is certain, and --unit may be meant for another log of the same command.
+        is_certain = THROUGHPUT in layout.columns and THROUGHPUT not in options.columns
+        bindings[THROUGHPUT] = _bind_throughput(bindings.get(THROUGHPUT), header, None if is_certain else options.unit)
     else:
         bindings = {name: binding for name, binding in bindings.items() if name not in REQUIRED}
 
@@ -214,10 +219,12 @@ def _bind_throughput(binding: Binding | None, header: Sequence[str], unit: str |
             raise UserError(_ask_for_throughput(header))
         binding = Binding(Column(likely[0]), list(header).index(likely[0]))
     name = header[binding.place]
-    if not (unit := unit or binding.column.unit or _unit_in(name)):
-        raise UserError(
-            f"the name '{printable(name.strip())}' gives no unit for throughput: add --unit {'|'.join(MBPS_PER_UNIT)}"
-        )
+    known = binding.column.unit or _unit_in(name)
+    if unit and known and unit != known:
+        log.warning("reading '%s' in %s, as --unit says, and not in %s", printable(name.strip()), unit, known)
+    if not (unit := unit or known):
+        choices = "|".join(MBPS_PER_UNIT)
+        raise UserError(f"the name '{printable(name.strip())}' gives no unit of bits a second: add --unit {choices}")
     return replace(binding, column=replace(binding.column, unit=unit))
 
 

@@ -30,7 +30,13 @@ class Layout:
 
 
 COMMON = {name: _named(name) for name in FIELDS} | {
-    TIME: (Column(TIME, within="date"), *_named(TIME, "timestamp", "datetime", "date", "seq_num")),
+    TIME: (
+        Column(TIME, within="date"),
+        *_named(TIME, "timestamp", "datetime", "time_s", "time_utc"),
+        Column("time_ms", "ms"),
+        Column("timestamp_ms", "ms"),
+        *_named("date", "seq_num"),
+    ),
     RUN: _named("run_num", RUN, "run_id"),
     RADIO: _named(RADIO, "technology", "rat"),
     LATITUDE: _named(LATITUDE, "latitude", "lat"),

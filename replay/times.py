@@ -15,7 +15,11 @@ from throughput_core.samples import floats
 
 _GNETTRACK = r"^(\d{4})\.(\d\d)\.(\d\d)[_ ](\d\d)\.(\d\d)\.(\d\d)"
 _DAY_OR_MONTH = r"^(?P<first>\d{1,2})[-./](?P<second>\d{1,2})[-./]\d{2}"
-_TIME_OF_DAY = r"^(\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?[aApP][mM])?)$"
+# Times without a date: what completes them, and after how many seconds they repeat.
+_UNDATED = {
+    r"^(\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?[aApP][mM])?)$": ("1970-01-01 ", 86_400),
+    r"^(\d\d:\d\d[.,]\d+)$": ("1970-01-01 00:", 3600),  # What Excel leaves of a time with milliseconds.
+}
 _SPREADSHEET_EPOCH_DAYS = 25_569
 
 
@@ -31,6 +35,7 @@ class TimeReader:
         self._day_first: bool | None = None
         self._is_log = is_log  # In a live feed, one message proves nothing about the next.
         self._counts_days: bool | None = None if is_log else False
+        self._latest: list[float] = []
         self.is_numeric = False
 
     def seconds(self, column: pa.Array, decimal: str = ".") -> Array:
@@ -72,7 +77,10 @@ class TimeReader:
 
     def _from_dates(self, text: pa.Array) -> Array:
         text = pc.replace_substring_regex(text, _GNETTRACK, r"\1-\2-\3 \4:\5:\6")
-        text = pc.replace_substring_regex(text, _TIME_OF_DAY, r"1970-01-01 \1")
+        period = None
+        for pattern, (prefix, seconds_long) in _UNDATED.items():
+            if pc.any(pc.match_substring_regex(text, pattern)).as_py():
+                text, period = pc.replace_substring_regex(text, pattern, prefix + r"\1"), seconds_long
         text = pc.replace_substring_regex(text, r"(:\d\d),(\d)", r"\1.\2")
         seconds = _parsed(text, "ISO8601")
         # What remains must hold a date: the general parser would fill a gap with today's.
@@ -82,6 +90,13 @@ class TimeReader:
             if (rest := np.isnan(seconds) & is_dated & (could_swap == swaps)).any():
                 dates = text.filter(rest)
                 seconds[rest] = _guessed(dates, day_first=swaps and self._is_day_first(dates))
+        return self._unwrapped(seconds, period) if period and self._is_log else seconds
+
+    def _unwrapped(self, seconds: Array, period: int) -> Array:
+        """Let a time without a date run on past midnight."""
+        if (known := ~np.isnan(seconds)).any():
+            seconds[known] = np.unwrap([*self._latest, *seconds[known]], period=period)[len(self._latest) :]
+            self._latest = [seconds[known][-1]]
         return seconds
 
     def _is_day_first(self, dates: pa.Array) -> bool:

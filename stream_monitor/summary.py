@@ -6,6 +6,7 @@ from batch_trainer.tables import FIGURE_COLUMNS, Table, figure_cells, number
 from stream_monitor.daemon import Daemon
 from stream_monitor.windows import Summary
 from throughput_core.accuracy import ADAPTIVE, LAST_VALUE
+from throughput_core.features import HISTORY_RULE
 
 
 def accuracy_table(title: str, summary: Summary, predictors: tuple[str, ...], note: str = "") -> Table:
@@ -57,7 +58,7 @@ def verdict(daemon: Daemon) -> str:
     monitor, whole = daemon.monitor, daemon.monitor.windows.totals().all
     baseline, own = whole.figures(LAST_VALUE), whole.figures(ADAPTIVE)
     if not baseline or not own:
-        return f"Of {monitor.samples:,} samples, none followed another of its UE, so there is nothing to compare."
+        return f"Of {monitor.samples:,} samples, none followed another of its UE: {HISTORY_RULE}."
     if not monitor.scorer.model:
         return f"Over {monitor.samples:,} samples the last value's MAE is {number(baseline.mae)} Mbit/s."
     skill = own.skill(baseline) or 0

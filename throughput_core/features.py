@@ -18,6 +18,7 @@ from throughput_core.samples import Samples, keys, numbers, texts
 from throughput_core.stored import Stored
 
 EXPIRY_S = 300.0
+HISTORY_RULE = f"a UE's rows must be oldest first, and at most {EXPIRY_S:.0f} s apart"
 SCALE_FLOOR_MBPS = 1.0
 _PAUSE = 0.1  # A sample below this share of the UE's level is a pause in its traffic.
 _LATE_PATIENCE = 3  # This many late samples in a row mean that the UE's clock was set back.

@@ -44,7 +44,8 @@ def _defused(column: pa.Array) -> pa.Array:
     # Line breaks become spaces, so that a row is always one line.
     if pc.any(pc.match_substring_regex(column, r"^\s*[-=+@]|[[:cntrl:]]")).as_py():
         column = pc.replace_substring_regex(column, "[[:cntrl:]]", " ")
-        return pc.replace_substring_regex(column, r"^(\s*[-=+@])", r"'\1")
+        is_number = pc.match_substring_regex(column, r"^-\d+([.,]\d+)?$")
+        return pc.if_else(is_number, column, pc.replace_substring_regex(column, r"^(\s*[-=+@])", r"'\1"))
     return column
 
 

@@ -16,8 +16,9 @@ from stream_monitor.cli.options import (
     connecting,
     positive,
     reading,
+    require_distinct,
+    scores_file,
     with_groups,
-    writable,
 )
 from stream_monitor.cli.settings import option
 from stream_monitor.plans import RunPlan, Subscription
@@ -36,7 +37,7 @@ def _planning(
     loop: Loop = False,
     scores: Annotated[
         Path | None,
-        option("--scores", "Write each sample's scores as CSV, or .jsonl.", "FILE", callback=writable),
+        option("--scores", "Write each sample's scores as CSV, or .jsonl.", "FILE", callback=scores_file),
     ] = None,
     river: Annotated[Literal["auto", "all", "off"], option("--river", "Which UEs River sees.")] = "auto",
     listen: Annotated[
@@ -57,6 +58,7 @@ def _planning(
         option("--stale-after", "Withdraw the gauges after this silence.", "SECONDS", callback=positive),
     ] = RunPlan.stale_after_s,
 ) -> RunPlan:
+    require_distinct(model=model, scores=scores, report=report)
     outputs = scores, report, record, record_max_mb
     figures = tuple(window or RunPlan.windows), tuple(watch_cell or ()), stale_after
     return RunPlan(model, river, max_ues, speed, loop, listen, *outputs, *figures)

@@ -11,7 +11,7 @@ import typer
 
 from stream_monitor.cli.settings import load_file, option, secret
 from throughput_core.errors import UserError
-from throughput_core.fields import DEFAULT_CEILING_MBPS
+from throughput_core.fields import DEFAULT_CEILING_MBPS, MBPS_PER_UNIT
 
 if TYPE_CHECKING:
     from replay.columns import ReadOptions
@@ -39,6 +39,26 @@ def writable(path: Path | None) -> Path | None:
     return path
 
 
+def scores_file(path: Path | None) -> Path | None:
+    if path and (path.name == "-" or path.suffix.lower() in (".xlsx", ".parquet", ".gz")):
+        raise typer.BadParameter("scores go to a .csv or .jsonl file")
+    return writable(path)
+
+
+def require_distinct(**files: Path | None) -> None:
+    """No option may overwrite the file of another."""
+    named: dict[Path, str] = {}
+    for name, path in files.items():
+        if path and named.setdefault(path.resolve(), name) != name:
+            raise UserError(f"--{named[path.resolve()]} and --{name} name the same file, {path}")
+
+
+def _bit_rate_unit(unit: str | None) -> str | None:
+    if unit and (unit.lower() not in MBPS_PER_UNIT or unit.endswith("Bps")):
+        raise typer.BadParameter(f"choose from {', '.join(MBPS_PER_UNIT)}; rates in bytes must be converted first")
+    return unit and unit.lower()
+
+
 LOGS_HELP = "Files or folders of logs; - is standard input."
 Version = Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")]
 LogPaths = Annotated[list[Path], typer.Argument(metavar="LOG...", help=LOGS_HELP)]
@@ -59,8 +79,7 @@ def reading(
         list[str] | None, option("--column", "The log's name for a field. Repeatable.", "FIELD=NAME")
     ] = None,
     unit: Annotated[
-        Literal["bps", "kbps", "mbps", "gbps"] | None,
-        option("--unit", "The unit of the log's throughput.", case_sensitive=False),
+        str | None, option("--unit", "The unit of the log's throughput.", "bps|kbps|mbps|gbps", callback=_bit_rate_unit)
     ] = None,
     time_format: Annotated[str | None, option("--time-format", "Such as '%d/%m/%Y %H:%M:%S'.", "FORMAT")] = None,
     decimal: Annotated[Literal[".", ","] | None, option("--decimal", "The decimal mark, where it is in doubt.")] = None,

@@ -17,6 +17,7 @@ from stream_monitor.cli.options import (
     Report,
     Seed,
     reading,
+    require_distinct,
     with_groups,
     writable,
 )
@@ -89,6 +90,7 @@ def train(
     from stream_monitor.cli import terminal
     from throughput_core.model import Source
 
+    require_distinct(out=out, report=report)
     logs = Logs(paths, _with_inputs(options, inputs or ()))
     logs.protect(out, report)
     with terminal.progress() as progress:

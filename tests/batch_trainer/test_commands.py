@@ -118,6 +118,11 @@ def test_a_planning_model_predicts_places_from_context_and_the_users_own_inputs(
     assert (scores["adaptive"] - scores["throughput_mbps"]).abs().mean() < 35
 
 
+def test_compare_copes_with_a_log_of_zeros(tmp_path):
+    log = write_log(tmp_path / "log.csv", pa.record_batch({"throughput_mbps": np.zeros(200)}))
+    assert "no model is better" in cli("compare", log, "--grid", 1, "--report", tmp_path / "report.html").stdout
+
+
 def test_compare_prints_the_same_figures_as_its_json(feed, tmp_path):
     command = "compare", write_log(tmp_path / "log.csv", feed[:900]), "--by", "radio_type", "--grid", 1
     summary, shown = (

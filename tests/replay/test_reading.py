@@ -214,6 +214,22 @@ def test_a_date_column_completes_a_time_of_day(read):
     assert read("Date,Time,throughput_mbps\n1970-01-02,00:00:05,1\n")[0]["time"].tolist() == [86_405]
 
 
+@pytest.mark.parametrize(
+    ("name", "times"),
+    [("Time", "23:59:59 00:00:00 00:00:01"), ("Time", "59:59.0 00:00.0 00:01.0"), ("Time (ms)", "0 1000 2000")],
+)
+def test_times_without_a_date_run_on(read, name, times):
+    samples, _ = read(f"{name},throughput_mbps\n" + "".join(f"{time},1\n" for time in times.split()))
+    assert samples["time"].diff().tolist()[1:] == [1, 1] and samples["time"].max() < 1e5
+
+
+def test_a_unit_meant_for_another_log_leaves_a_known_layout_alone():
+    assert (
+        Logs([FORMATS / "gnettrack-raw.txt"], ReadOptions(unit="bps")).read_all()["throughput_mbps"][0].as_py()
+        == 34.939
+    )
+
+
 def test_ids_stay_text_and_subscribers_are_read_only_if_mapped(read):
     content = "IMSI,cell_id,throughput_mbps\n001010000000001,12.0,1\n001010000000001,12,1\n001010000000002,007,1\n"
     samples, _ = read(content)
