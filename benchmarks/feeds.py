@@ -109,7 +109,7 @@ def latency(broker, folder, seconds=60):
     with Running(folder, *feed, "--model", model_file(), "--scores", scores, "--state", folder / "state") as daemon:
         daemon.wait_until("ready")
         replay = subprocess.Popen(
-            [COMMAND, "replay", DATA / "ucc-5g/test", *feed, "--fleet", "5000", "--speed", "1", "--loop"]
+            [COMMAND, "replay", DATA / "ucc-5g/test", *feed, "--fleet", "5300", "--speed", "1", "--loop"]
         )
         daemon.wait_until("samples_total")
         began = time.time()

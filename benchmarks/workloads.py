@@ -63,8 +63,7 @@ def recorded(name):
 @cache
 def model_file(name="ucc-5g/train"):
     path = SCRATCH / f"{name.replace('/', '-')}.model"
-    if not os.environ.get("KEEP_MODELS") or not path.exists():
-        print(f"trained on {Path(name).name} in {product('train', DATA / name, '--out', path).seconds:.0f} s")
+    print(f"trained on {Path(name).name} in {product('train', DATA / name, '--out', path).seconds:.0f} s")
     return path
 
 
