@@ -29,17 +29,19 @@ def _(version: Version = False) -> None:
     """Predict UE throughput, and watch how well the predictions hold."""
 
 
-def _tune_memory() -> None:
+def _tune_process() -> None:
     # Imports and Kafka polls make objects by the hundred thousand, and hardly a cycle among them.
     gc.set_threshold(200_000)
     # Each batch needs the same few large buffers. Once glibc has freed one this large it keeps
     # smaller ones for reuse, Arrow's included, instead of faulting their pages in again each time.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     bytes(30 << 20)
+    # Boosting threads that spin while they wait crawl as soon as another program needs a core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 
 def main() -> None:
-    _tune_memory()
+    _tune_process()
     logbook.configure()
     try:
         app(prog_name="stream-monitor")
