@@ -50,7 +50,7 @@ def test_gnettrack_readings_get_their_units_and_gaps():
 
 
 def test_every_public_log_reads_or_says_what_to_add():
-    logs = Logs([real_logs("")])
+    logs = Logs([real_logs(name) for name in ("5gophers", "iperf3", "lumos5g", "ucc-5g")])
     logs.read_all()
     refused = {Path(name).name: why for name, why in logs.tally.skipped_files.items() if why != "not a log"}
     assert (len(logs.tally.logs), list(refused)) == (30, ["driving-three-carriers.csv"])
