@@ -65,7 +65,7 @@ class Challenger(Stored):
         """Predict the chosen samples, each before learning from it. The others get NaN."""
         chosen = features.status == FOLLOWS
         if self._mode == "auto":
-            chosen &= _seat(self.seats, self.ues.rows, self._credit, features.slots, features.status, now)
+            chosen &= _seat(self.seats, self.ues.rows, self._credit, FREE_SAMPLES, features.slots, features.status, now)
         predictions = np.full(len(now), np.nan)
         rows = np.flatnonzero(chosen)
         if not len(rows):
@@ -102,7 +102,7 @@ class Challenger(Stored):
 
 
 @kernel
-def _seat(seats: Array, ues: Array, credit: Array, slots: Array, status: Array, now: Array) -> Array:
+def _seat(seats: Array, ues: Array, credit: Array, free: int, slots: Array, status: Array, now: Array) -> Array:
     """A UE takes a free seat with its first sample, and keeps it until it falls silent.
 
     If no UE has begun for a while, as in a fleet that never changes, a free seat goes to the next UE heard.
@@ -110,7 +110,7 @@ def _seat(seats: Array, ues: Array, credit: Array, slots: Array, status: Array, 
     is_seated = np.zeros(len(slots), np.bool_)
     next_free = -np.inf  # No seat is free before this time.
     for i, slot in enumerate(slots):
-        credit[0] = credit[0] + REPLAY_SHARE if credit[0] < FREE_SAMPLES else credit[0]
+        credit[0] = credit[0] + REPLAY_SHARE if credit[0] < free else credit[0]
         ue = ues[slot]
         if seats[ue.seat].slot != slot:
             wait = _SEAT_KEPT_S if status[i] == FIRST else 20 * _SEAT_KEPT_S
@@ -123,7 +123,7 @@ def _seat(seats: Array, ues: Array, credit: Array, slots: Array, status: Array, 
             if now[i] - wait < next_free:
                 continue
             ue.seat, seats[quietest].slot = quietest, slot
-        if credit[0] < -FREE_SAMPLES:  # One endless UE must not hold up a replay.
+        if credit[0] < -free:  # One endless UE must not hold up a replay.
             seats[ue.seat].slot = 0
             continue
         seats[ue.seat].seen = now[i]

@@ -78,7 +78,6 @@ def test_a_full_disk_stops_the_daemon_loudly_and_loses_nothing(broker, feed, tmp
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
 
-    drain(broker, topic, "--group", "warm-up")  # The limit would also stop Numba from writing its cache.
     assert (
         f"cannot write {scores}"
         in drain(broker, topic, "--scores", scores, preexec_fn=limit_file_size, fails=True).stderr
