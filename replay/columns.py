@@ -47,8 +47,11 @@ class ReadOptions:
     wanted: frozenset[str] | None = None  # The optional fields worth reading, if not all.
     needs_throughput: bool = True
 
-    def with_columns(self, names: Iterable[str], kind: Kind | None = None) -> "ReadOptions":
+    def with_columns(self, names: Sequence[str], kind: Kind | None = None) -> "ReadOptions":
         """These options, also reading some of the log's own columns."""
+        for name in names:
+            if re.search(r"[\x00-\x1f\ud800-\udfff]", name):
+                raise UserError(f"the column name '{printable(name)}' holds a control character, or is not UTF-8")
         return replace(self, extras={name: kind for name in names if name not in FIELDS} | self.extras)
 
     def for_inputs(self, inputs: Iterable[Input]) -> "ReadOptions":

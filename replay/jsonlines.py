@@ -20,12 +20,13 @@ from replay.columns import NotALogError, ReadOptions, plain, plan_for
 from replay.convert import Converter, Raw
 from replay.parts import Opener, Part
 from replay.tally import Fault, Reason, Tally
-from throughput_core.errors import UserError
+from throughput_core.errors import UserError, printable
 from throughput_core.fields import FIELDS, THROUGHPUT
 from throughput_core.jit import Array
 
 _LINES_FOR_HEADER = 1000
 _BYTES_WORTH_THREADS = 256 << 10
+_UNUSABLE_KEY = re.compile(r'["\\\x00-\x1f\ud800-\udfff]')  # msgspec cannot look these up.
 _DECODE_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 # For each kind of field, what JSON may hold, the usual type first.
@@ -44,6 +45,8 @@ class LineDecoder:
     def __init__(self, converter: Converter, loose: Collection[str] = ()) -> None:
         self.converter, plan = converter, converter.plan
         self._keys = {place: plan.header[place] for place in plan.places}
+        if unusable := next(filter(_UNUSABLE_KEY.search, self._keys.values()), None):
+            raise UserError(f"the JSON key '{printable(unusable)}' holds a quote, a backslash or a control character")
         kinds = {binding.place: converter.kind(name) for name, binding in plan.bindings.items()}
         accepted = {
             at: _ACCEPTED["text" if key in loose else kinds.get(at) or "text"] for at, key in self._keys.items()
@@ -143,7 +146,7 @@ def read(blocks: Iterator[Block], opener: Opener) -> Iterator[Part]:
     for line in first.data.split(b"\n", _LINES_FOR_HEADER)[:_LINES_FOR_HEADER]:
         with suppress(*_DECODE_ERRORS):
             row = msgspec.json.decode(line, type=dict[str, Any])
-            keys |= dict.fromkeys(key for key in row if not re.search(r'["\\\x00-\x1f]', key))
+            keys |= dict.fromkeys(key for key in row if not _UNUSABLE_KEY.search(key))
             loose |= {key for key, value in row.items() if isinstance(value, str)}
     if not keys:
         raise NotALogError("it is neither JSON Lines nor iperf3 output")

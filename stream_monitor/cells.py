@@ -1,6 +1,7 @@
 """Every cell's recent figures, and whether its active UEs get far less than it lately gave."""
 
 import math
+import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -64,7 +65,7 @@ class Cells(Stored):
     def __init__(self, watched: Sequence[str] = ()) -> None:
         self.table = KeyTable(_CELL, MAX_CELLS, idle_s=_FORGET_S)
         self.names = np.zeros((MAX_CELLS + 1, _NAME_BYTES), np.uint8)
-        self._watched = keys(pa.array(watched, pa.string()))
+        self._watched = keys(pa.array(map(os.fsencode, watched), pa.binary()))
         self.collapses = 0
 
     def rows_in_use(self, name: str) -> int | None:

@@ -92,3 +92,11 @@ def test_help_imports_no_heavy_library():
     assert not {"numpy", "pyarrow", "numba"} & set(
         subprocess.check_output([sys.executable, "-c", script], text=True).split()
     )
+
+
+@pytest.mark.parametrize(("name", "shown"), [("a\x01b", r"a\x01b"), ('a"b', 'a"b'), ("a\udcffb", r"a\udcffb")])
+def test_a_column_name_that_cannot_be_read_is_named(tmp_path, name, shown):
+    log = tmp_path / "log.jsonl"
+    log.write_text('{"ue_id": "a", "time": 1, "throughput_mbps": 1}\n')
+    assert shown in cli("train", log, "--out", tmp_path / "model", "--input", name, fails=True).stderr
+    assert shown in cli("describe", log, "--by", name, fails=True).stderr
