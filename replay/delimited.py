@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from replay.blocks import Block
+from replay.blocks import MAX_LINE_BYTES, Block
 from replay.columns import NotALogError, ReadOptions, header_likeness, plan_for
 from replay.convert import Raw
 from replay.parts import HEADER_SEARCH_ROWS, Opener, Part, rows_as_raw
@@ -24,6 +24,7 @@ _SEPARATORS = ",;\t|"
 
 
 def read(blocks: Iterator[Block], opener: Opener) -> Iterator[Part]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))  # The module has no limit for each reader.
     header, separator, body = _find_header(blocks, opener.options)
     table = _Table(header, separator, opener)
     yield Part(table.converter, map(table.parse, body))
@@ -34,7 +35,7 @@ def _find_header(blocks: Iterator[Block], options: ReadOptions) -> tuple[list[st
     seen = 0
     failure: UserError = NotALogError("it is empty")
     for block in blocks:
-        lines = block.data.split(b"\n", HEADER_SEARCH_ROWS)[:HEADER_SEARCH_ROWS]
+        lines = block.data.split(b"\n", HEADER_SEARCH_ROWS)[: HEADER_SEARCH_ROWS - seen]
         if b"\0" in lines[0]:
             raise NotALogError("it is not UTF-8 text: save it as UTF-8, Parquet or xlsx")
         texts = [line.decode("utf-8-sig", "replace") for line in lines]

@@ -11,7 +11,7 @@ from replay.columns import ReadOptions, plan_for
 from replay.convert import Converter, Raw
 from replay.tally import Fault, Tally
 
-HEADER_SEARCH_ROWS = 100
+HEADER_SEARCH_ROWS = 101  # A hundred rows may stand above the header.
 
 
 class Part(NamedTuple):

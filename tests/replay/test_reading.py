@@ -251,3 +251,23 @@ def test_a_folder_names_what_it_skips_and_keeps_runs_of_different_files_apart(tm
     logs = Logs([tmp_path])
     assert logs.read_all()["ue_id"].to_pylist() == ["run#1", "run~2#1"]
     assert sorted(Path(name).name for name in logs.tally.skipped_files) == ["README.md", "run_events.txt"]
+
+
+@pytest.mark.parametrize("quote", ["", '"'])
+@pytest.mark.parametrize(("length", "count"), [(1_500_000, 3), (4 << 20, 3), ((4 << 20) + 1, 2)])
+def test_a_line_is_read_up_to_its_limit(read, length, count, quote):
+    long = f"2,5,{quote}".ljust(length - len(quote), "x") + quote
+    samples, tally = read(f"time,throughput_mbps,note\n1,5,x\n{long}\n3,5,x\n")
+    assert (len(samples), tally.rejected["oversize"]) == (count, 3 - count)
+
+
+@pytest.mark.parametrize("name", ["log.csv", "log.xlsx"])
+def test_a_hundred_rows_may_stand_above_the_header(tmp_path, name):
+    def read(titles):
+        table = pd.DataFrame([["title", ""]] * titles + [["time", "throughput_mbps"], [1, 5]])
+        (table.to_csv if name.endswith("csv") else table.to_excel)(tmp_path / name, index=False, header=False)
+        return Logs([tmp_path / name]).read_all()
+
+    assert read(100)["throughput_mbps"].to_pylist() == [5]
+    with pytest.raises(UserError, match="no column looks like throughput"):
+        read(101)
