@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from replay import values
 from replay.columns import Binding, Plan, ReadOptions
-from replay.layouts import RUN
+from replay.layouts import RUN, Column
 from replay.sparse import LINE, SparseRows
 from replay.tally import Fault, Reason, Tally
 from replay.times import TimeReader
@@ -48,8 +48,8 @@ class Converter:
         self.plan, self._options, self._tally, self._log = plan, options, tally, log
         self._prefers_comma = prefers_comma
         self._decimal = options.decimal if log else "."
-        time_scale = plan.bindings[TIME].scale if TIME in plan.bindings else 1
-        self._times = TimeReader(options.time_format, time_scale, is_log=log is not None)
+        time = plan.bindings.get(TIME, Binding(Column(TIME), 0))
+        self._times = TimeReader(options.time_format, time.scale, log is not None, time.column.name)
         self._sparse = SparseRows()
         self._spellings: dict[tuple[str, str], str] = {}
         self._rows_by_ue: dict[str, int] = {}
@@ -212,4 +212,7 @@ def _dated(times: pa.Array, dates: pa.Array) -> pa.Array:
     times = values.trimmed(times)
     days = pc.replace_substring_regex(values.trimmed(dates), r"[ T]00:00:00.*", "")
     is_time_of_day = pc.match_substring_regex(times, r"^\d{1,2}:")
-    return pc.if_else(is_time_of_day, pc.binary_join_element_wise(days, times, " "), times)
+    joined = pc.binary_join_element_wise(days, times, " ")
+    # A spreadsheet may leave a day number in one column, and the share of the day in the other.
+    is_number = pc.match_substring_regex(joined, r"^\d{5} 0([.,]\d+)?$").fill_null(False)
+    return pc.if_else(is_number, pc.replace_substring(joined, " 0", ""), pc.if_else(is_time_of_day, joined, times))

@@ -13,28 +13,33 @@ from throughput_core.errors import UserError, printable
 from throughput_core.jit import Array
 from throughput_core.samples import floats
 
+_DAY_S = 86_400
 _GNETTRACK = r"^(\d{4})\.(\d\d)\.(\d\d)[_ ](\d\d)\.(\d\d)\.(\d\d)"
 _DAY_OR_MONTH = r"^(?P<first>\d{1,2})[-./](?P<second>\d{1,2})[-./]\d{2}"
 # Times without a date: what completes them, and after how many seconds they repeat.
 _UNDATED = {
-    r"^(\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?[aApP][mM])?)$": ("1970-01-01 ", 86_400),
+    r"^(\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?[aApP][mM])?)$": ("1970-01-01 ", _DAY_S),
     r"^(\d\d:\d\d[.,]\d+)$": ("1970-01-01 00:", 3600),  # What Excel leaves of a time with milliseconds.
 }
 _SPREADSHEET_EPOCH_DAYS = 25_569
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 class TimeReader:
     """Remembers what a file's first values proved about its spelling.
 
+    `time_format` is a strptime pattern, or the unit of a count: s, ms, us, ns or a spreadsheet's days.
+
     >>> TimeReader().seconds(pa.array(["1970-01-01T01:00:30+01:00", "1710408600500", "soon"])).tolist()
     [30.0, 1710408600.5, nan]
     """
 
-    def __init__(self, time_format: str | None = None, scale: float = 1.0, is_log: bool = True) -> None:
-        self._format, self._scale = time_format, scale
+    def __init__(self, time_format: str | None = None, scale: float = 1.0, is_log: bool = True, name: str = "") -> None:
+        self._unit = time_format if time_format in (*_PER_SECOND, "days") else None
+        self._format, self._scale, self._name = None if self._unit else time_format, scale, name
         self._day_first: bool | None = None
         self._is_log = is_log  # In a live feed, one message proves nothing about the next.
-        self._counts_days: bool | None = None if is_log else False
+        self._counts_days: bool | None = None if is_log and scale == 1 else False
         self._latest: list[float] = []
         self.is_numeric = False
 
@@ -59,12 +64,14 @@ class TimeReader:
         return seconds
 
     def _from_numbers(self, values: Array) -> Array:
-        if self._counts_days is None and len(distinct := np.unique(values[np.isfinite(values)])) > 1:
-            # A spreadsheet counts days, in steps far too small for seconds.
-            is_recent = distinct[0] > 36_000 and distinct[-1] < 80_000
-            self._counts_days = bool(is_recent and np.median(np.diff(distinct)) < 9e-4)
-        if self._counts_days:
-            values = np.round((values - _SPREADSHEET_EPOCH_DAYS) * 86_400, 3)
+        if self._counts_days is None and not self._unit:
+            self._counts_days = _are_day_numbers(np.unique(values[np.isfinite(values)]), self._name)
+        if self._counts_days or self._unit == "days":
+            values = np.round((values - _SPREADSHEET_EPOCH_DAYS) * _DAY_S, 3)
+        elif self._unit:
+            values = values / _PER_SECOND[self._unit]
+        if self._unit:
+            return np.where(np.abs(values) < 1e11, values, np.nan)
         seconds: Array = values * self._scale
         if (is_compact := (seconds > 1.99e13) & (seconds < 2.1e13)).any():  # 20240314093000
             digits = pa.array(seconds[is_compact].astype(np.int64)).cast(pa.string())
@@ -113,6 +120,42 @@ class TimeReader:
                     f"such as '%d{mark}%m{mark}%Y %H:%M:%S' or '%m{mark}%d{mark}%Y %H:%M:%S'"
                 )
         return bool(self._day_first)
+
+
+def _are_day_numbers(distinct: Array, name: str) -> bool | None:
+    """Tell a spreadsheet's dates from seconds since midnight, which span the same numbers. None if it is too early.
+
+    >>> [_are_day_numbers(45_365 + np.arange(9) * step, "time") for step in (1 / 96, 0.25, 0.01, 1)]
+    [True, False, False, False]
+    """
+    if not len(distinct):
+        return None
+    if distinct[0] < 36_000 or distinct[-1] > 80_000 or re.search(r"(?i)seq|[^a-z]s\W*$|sec", name):
+        return False
+    if re.search(r"(?i)date|day", name):
+        return True
+
+    def are_multiples(values: Array, unit: float, slack: float) -> bool:
+        return bool(np.mean(np.abs(values - np.round(values / unit) * unit) <= slack) >= 0.9)
+
+    # As days they would fall on whole seconds, or near whole minutes once a spreadsheet has rounded them.
+    is_in_ms = are_multiples(distinct, 1e-3, 1e-9)
+    is_on_the_clock = are_multiples(distinct * _DAY_S, 1, 0.05) or are_multiples(distinct * _DAY_S, 60, 4.4)
+    if len(distinct) == 1:
+        return (is_on_the_clock and not is_in_ms) or None
+    steps = np.diff(distinct)
+    if (step := np.median(steps)) < 9e-4:  # No log has a thousand samples a second.
+        return True
+    if step >= 0.049:
+        return not is_in_ms and are_multiples(steps * _DAY_S, 3600, 9)
+    if is_on_the_clock and not is_in_ms:
+        return True
+    if is_in_ms and np.ptp(steps) < 1e-9:
+        return False
+    raise UserError(
+        f"the time {distinct[0]} could be a spreadsheet's date or a count of seconds: "
+        "add --time-format days or --time-format s"
+    )
 
 
 def _from_stamps(stamps: pa.Array) -> Array:

@@ -81,7 +81,9 @@ def reading(
     unit: Annotated[
         str | None, option("--unit", "The unit of the log's throughput.", "bps|kbps|mbps|gbps", callback=_bit_rate_unit)
     ] = None,
-    time_format: Annotated[str | None, option("--time-format", "Such as '%d/%m/%Y %H:%M:%S'.", "FORMAT")] = None,
+    time_format: Annotated[
+        str | None, option("--time-format", "Such as '%d/%m/%Y %H:%M:%S'; or s, ms, us, ns or days.", "FORMAT")
+    ] = None,
     decimal: Annotated[Literal[".", ","] | None, option("--decimal", "The decimal mark, where it is in doubt.")] = None,
     ceiling: Annotated[
         float, option("--ceiling", "Reject throughput above this.", "MBPS", callback=positive, max=1e9)

@@ -271,3 +271,37 @@ def test_a_hundred_rows_may_stand_above_the_header(tmp_path, name):
     assert read(100)["throughput_mbps"].to_pylist() == [5]
     with pytest.raises(UserError, match="no column looks like throughput"):
         read(101)
+
+
+def timed(times, name="time"):
+    return f"{name},throughput_mbps\n" + "".join(f"{time},1\n" for time in times)
+
+
+@pytest.mark.parametrize("decimals", [5, 10])
+@pytest.mark.parametrize("step_s", [1, 60, 120, 121, 900, 3600, 7200])
+def test_spreadsheet_day_numbers_are_dates_at_any_cadence(read, step_s, decimals):
+    seconds = 1_710_408_600 + step_s * np.arange(40)
+    days = np.round(25_569 + seconds / 86_400, decimals)
+    if (step_s, decimals) == (121, 5):
+        with pytest.raises(UserError, match="add --time-format days or --time-format s"):
+            read(timed(days))
+    else:
+        np.testing.assert_allclose(read(timed(days))[0]["time"], seconds, rtol=0, atol=0.5)
+    np.testing.assert_allclose(read(timed(days), time_format="days")[0]["time"], seconds, rtol=0, atol=0.5)
+
+
+@pytest.mark.parametrize("step_s", [0.01, 0.1, 0.25, 1, 1.000731])
+def test_seconds_since_midnight_stay_seconds(read, step_s):
+    seconds = np.round(45_365 + step_s * np.arange(40), 6)
+    assert read(timed(seconds))[0]["time"].tolist() == seconds.tolist()
+
+
+def test_day_numbers_in_a_date_column_are_dates_also_beside_a_time_column(read):
+    assert read(timed([45_365, 45_366], "Date"))[0]["time"].tolist() == [1_710_374_400, 1_710_460_800]
+    split = "Date,Time,throughput_mbps\n45365,0.3958333333,1\n45365,0.40625,1\n"
+    assert read(split)[0]["time"].tolist() == [1_710_408_600, 1_710_409_500]
+
+
+@pytest.mark.parametrize(("unit", "step"), [("s", 2), ("ms", 2000), ("us", 2 * 10**6), ("ns", 2 * 10**9)])
+def test_a_count_since_any_start_is_read_in_the_unit_given(read, unit, step):
+    assert read(timed([0, step]), time_format=unit)[0]["time"].tolist() == [0, 2]
