@@ -1,10 +1,12 @@
 """iperf3's `--json` and `--json-stream` output. Each test is one run, each interval one sample."""
 
 import json
+import logging
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, groupby
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -16,7 +18,14 @@ from replay.parts import Opener, Part
 from replay.tally import Fault, Reason
 from throughput_core.errors import UserError, printable
 
+log = logging.getLogger(__name__)
+
 _HEADER = ("time", "bits_per_second", "protocol", "connections", "direction")
+_MOST_LOST_PERCENT = 1.0  # Up to this, what a UDP sender offered passes for what arrived.
+_TEXT_INTERVAL = re.compile(
+    r"(?m)^\[ *(?P<stream>\d+|SUM)\] +(?P<start>\d+\.\d+)-(?P<end>\d+\.\d+) +sec +\S+ \w+ +(?P<rate>\d+\.?\d*) "
+    r"(?P<prefix>[KMGT]?)(?P<unit>bits|Bytes)/sec.*%\) *(?P<omitted>\(omitted\))? *$"
+)
 
 
 class _Sum(msgspec.Struct):
@@ -24,6 +33,7 @@ class _Sum(msgspec.Struct):
     seconds: float
     bits_per_second: float
     omitted: bool = False
+    lost_packets: int | None = None  # Only a UDP receiver counts them.
 
 
 class _Interval(msgspec.Struct):
@@ -39,7 +49,6 @@ class _Test(msgspec.Struct):
     protocol: str | None = None
     num_streams: int | None = None
     reverse: int = 0
-    bidir: int = 0
 
 
 class _Start(msgspec.Struct):
@@ -47,10 +56,25 @@ class _Start(msgspec.Struct):
     test_start: _Test = msgspec.field(default_factory=_Test)
 
 
+class _Loss(msgspec.Struct):
+    lost_percent: float | None = None
+
+
+class _End(msgspec.Struct):
+    sum: _Loss = msgspec.field(default_factory=_Loss)
+
+
+class _ServerOutput(msgspec.Struct):
+    intervals: list[Any] = []
+
+
 class _Event(NamedTuple):
     line: int  # In a `--json` document, the interval's number.
     name: str
     data: Any
+
+
+Shape = TypeVar("Shape", _Start, _End, _ServerOutput)
 
 
 def read_stream(blocks: Iterable[Block], opener: Opener) -> Iterator[Part]:
@@ -80,12 +104,30 @@ def read_documents(pieces: Iterable[bytes], opener: Opener) -> Iterator[Part]:
             except (ValueError, RecursionError) as error:
                 raise UserError(f"its JSON is broken or cut short: {error}") from error
             yield _Event(0, "start", document.get("start", {}))
-            for number, interval in enumerate(document.get("intervals") or (), 1):
-                yield _Event(number, "interval", interval)
-            if "error" in document:
-                yield _Event(0, "error", document["error"])
+            yield from _numbered(document.get("intervals") or ())
+            for name in ("server_output_json", "server_output_text", "end", "error"):
+                if name in document:
+                    yield _Event(0, name, document[name])
 
     return _tests(events(), opener)
+
+
+def _numbered(intervals: Iterable[Any]) -> list[_Event]:
+    return [_Event(number, "interval", interval) for number, interval in enumerate(intervals, 1)]
+
+
+def _shaped(event: _Event, shape: type[Shape]) -> Shape:
+    try:
+        return msgspec.convert(event.data, shape)
+    except msgspec.ValidationError as error:
+        raise UserError(f"its {event.name} event is not iperf3's: {error}") from error
+
+
+def _interval(event: _Event) -> _Interval | None:
+    try:
+        return msgspec.convert(event.data, _Interval) if event.name == "interval" else None
+    except msgspec.ValidationError:
+        return None
 
 
 def _tests(events: Iterable[_Event], opener: Opener) -> Iterator[Part]:
@@ -99,30 +141,69 @@ def _tests(events: Iterable[_Event], opener: Opener) -> Iterator[Part]:
         return max(starts, 1)
 
     for number, own in groupby(events, test_number):
-        first = next(own)
-        try:
-            start = msgspec.convert(first.data, _Start) if first.name == "start" else _Start()
-        except msgspec.ValidationError as error:
-            raise UserError(f"its start event is not iperf3's: {error}") from error
-        downlink = start.test_start.reverse or start.test_start.bidir
-        direction = "downlink" if downlink else "uplink"
-        note = f"iperf3, {direction} ({'server to client' if downlink else 'client to server'})"
-        converter = opener.converter(_HEADER, str(number) if number > 1 else "")
-        batches = _intervals(chain([first], own), start, direction, opener)  # noqa: B031
-        yield Part(converter, batches, note)
+        yield _test(own, str(number) if number > 1 else "", opener)
+
+
+def _test(events: Iterator[_Event], label: str, opener: Opener) -> Part:
+    # Only an interval shows --bidir in iperf3 3.12, and which end wrote the log.
+    opening, first = [], None
+    for event in events:
+        opening.append(event)
+        if first := _interval(event):
+            break
+    events = chain(opening, events)
+    start = _shaped(opening[0], _Start) if opening[0].name == "start" else _Start()
+    is_downlink = bool(start.test_start.reverse or (first and first.sum_bidir_reverse))
+    if first and start.test_start.protocol == "UDP" and (first.sum_bidir_reverse or first.sum).lost_packets is None:
+        events = _as_received(events, is_downlink)
+    direction = "downlink" if is_downlink else "uplink"
+    note = f"iperf3, {direction} ({'server to client' if is_downlink else 'client to server'})"
+    return Part(opener.converter(_HEADER, label), _intervals(events, start, direction, opener), note)
+
+
+def _as_received(events: Iterator[_Event], is_servers_log: bool) -> Iterator[_Event]:
+    """A UDP sender logs the rate that it offers, and learns only at the end what arrived."""
+    if is_servers_log:  # It is never told, and reports no loss.
+        raise UserError("a UDP server logs the rate that it offers, and not what arrives: read the client's log")
+    log.info("a UDP sender's log is read once its test has ended, as only then does it show what arrived")
+    sent = []
+    for event in events:
+        sent.append(event)
+        if event.name.startswith("server_output") and (received := _received(event)):
+            return iter(received)
+    ends = [_shaped(event, _End).sum.lost_percent for event in sent if event.name == "end"]
+    if ends and ends[0] is not None and ends[0] <= _MOST_LOST_PERCENT:
+        return iter(sent)
+    loss = "ends before it shows the loss" if not ends or ends[0] is None else f"lost {ends[0]:.0f}% of its packets"
+    raise UserError(
+        f"a UDP sender logs the rate that it offers, and this test {loss}: "
+        "read the server's log, or run iperf3 with --get-server-output"
+    )
+
+
+def _received(event: _Event) -> list[_Event]:
+    """The intervals of `--get-server-output`, which is text unless the server too ran with `--json`."""
+    if event.name == "server_output_json":
+        return _numbered(_shaped(event, _ServerOutput).intervals)
+    lines = list(_TEXT_INTERVAL.finditer(str(event.data)))
+    totals = [line for line in lines if line["stream"] == "SUM"] or lines
+
+    def total(line: re.Match[str]) -> dict[str, Any]:
+        base, bits = (1024, 8) if line["unit"] == "Bytes" else (1000, 1)
+        rate = float(line["rate"]) * bits * base ** ["", *"KMGT"].index(line["prefix"])
+        start, end = float(line["start"]), float(line["end"])
+        return {"start": start, "seconds": end - start, "bits_per_second": rate, "omitted": bool(line["omitted"])}
+
+    return _numbered({"sum": total(line)} for line in totals)
 
 
 def _intervals(events: Iterable[_Event], start: _Start, direction: str, opener: Opener) -> Iterator[Raw]:
     rows: list[tuple[int, float, float]] = []
     faults: list[Fault] = []
     test, usual_s = start.test_start, 0.0
-    for line, name, data in chain(events, [_Event(0, "pause", None)]):
-        if name == "interval":
-            try:
-                interval = msgspec.convert(data, _Interval)
-            except msgspec.ValidationError:
-                faults.append(Fault(line, Reason.MALFORMED))
-                continue
+    for event in chain(events, [_Event(0, "pause", None)]):
+        line, name, data = event
+        if interval := _interval(event):
             total = interval.sum_bidir_reverse or interval.sum
             if total.omitted:
                 opener.tally.not_samples["warm_up"] += 1
@@ -131,8 +212,8 @@ def _intervals(events: Iterable[_Event], start: _Start, direction: str, opener: 
             else:
                 usual_s = total.seconds
                 rows.append((line, round(start.timestamp.timesecs + total.start, 3), total.bits_per_second))
-        elif name == "fault":
-            faults.append(Fault(line, data))
+        elif name in ("interval", "fault"):
+            faults.append(Fault(line, data if name == "fault" else Reason.MALFORMED))
         elif name in ("pause", "error") and (rows or faults):
             lines, times, rates = np.array(rows).reshape(-1, 3).T
             constants = (
