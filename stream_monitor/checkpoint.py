@@ -3,6 +3,7 @@
 import fcntl
 import logging
 import os
+import re
 import stat
 import uuid
 from collections.abc import Mapping
@@ -39,12 +40,13 @@ class StateFolder:
             if found.st_uid != os.geteuid() or is_open:
                 raise UserError(f"the state folder {folder} must belong to this user, and be writable by no other")
             folder.chmod(0o700)
-            self._lock = os.fdopen(os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600), "r+")
+            self._lock = os.fdopen(os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600), "r+", errors="replace")
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # With a lasting name in the group, a restarted daemon gets its partitions back at once.
             self.member = self._lock.read().strip()
-            if not self.member:
+            if not re.fullmatch("stream-monitor-[0-9a-f]{32}", self.member):
                 self.member = f"stream-monitor-{uuid.uuid4().hex}"
+                self._lock.truncate(self._lock.seek(0))
                 print(self.member, file=self._lock, flush=True)
         except BlockingIOError as error:
             raise UserError(f"another daemon is using the state folder {folder}") from error
@@ -62,9 +64,8 @@ class StateFolder:
         if not self._path.exists():
             return {}
         try:
-            with FORMAT.read(self._path) as (json, stored):
+            with FORMAT.read(self._path) as (_, json, arrays):
                 info = msgspec.json.decode(json, type=_Info)
-                arrays = dict(stored)  # Every checksum passes before anything is changed.
         except DamagedError as error:
             aside = self._path.replace(self._path.with_name("checkpoint.damaged"))
             log.error("%s; it is set aside as %s, and history will be rebuilt from the topic", error, aside)

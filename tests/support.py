@@ -1,6 +1,8 @@
 """Runs the real command line, and reads what it serves and writes."""
 
 import os
+import random
+import re
 import shutil
 import signal
 import subprocess
@@ -50,6 +52,18 @@ def write_log(path, samples):
 
 def read_scores(path):
     return pd.read_csv(path, dtype={"ue_id": str, "cell_id": str})
+
+
+def damaged_copies(data, flips=2500):
+    """A zip file cut short, or with one bit flipped: mostly in its headers and directory, which no checksum guards."""
+    chance = random.Random(0)
+    headers = [entry.start() + k for entry in re.finditer(b"PK\x03\x04", data) for k in range(200)]
+    directory = range(data.index(b"PK\x01\x02"), len(data))
+    for places in (headers, directory, range(len(data))) * (flips // 3):
+        at = chance.choice(places)
+        yield data[:at] + bytes([data[at] ^ 1 << chance.randrange(8)]) + data[at + 1 :]
+    for _ in range(flips // 20):
+        yield data[: chance.choice([chance.randrange(len(data)), chance.choice(directory)])]
 
 
 def wait_for(condition, seconds=90):

@@ -2,18 +2,20 @@
 
 import os
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.lib.format import read_array
 
-from throughput_core.errors import UserError
+from throughput_core.errors import UserError, printable
 from throughput_core.jit import Array
+
+_ENTRY_COUNT_FROM_END = -12  # In a zip file without a comment.
 
 
 class DamagedError(UserError):
@@ -24,6 +26,12 @@ class _Header(msgspec.Struct):
     format: str
     version: int
     info: msgspec.Raw
+
+
+class Contents(NamedTuple):
+    version: int
+    json: bytes
+    arrays: dict[str, Array]
 
 
 @contextmanager
@@ -63,30 +71,39 @@ class Format:
         np.savez(file, allow_pickle=False, header=np.frombuffer(msgspec.json.encode(header), "u1"), **arrays)
 
     @contextmanager
-    def read(self, path: Path) -> Iterator[tuple[bytes, Mapping[str, Array]]]:
+    def read(self, path: Path) -> Iterator[Contents]:
         """Give the JSON and the arrays. Whatever fails to fit inside the block counts as damage."""
         try:
             file = path.open("rb")
         except OSError as error:
             raise UserError(f"cannot read the {self.name} {path}: {error.strerror}") from error
         try:
-            with file, np.lib.npyio.NpzFile(file) as arrays:
-                if arrays.zip and sum(entry.file_size for entry in arrays.zip.infolist()) > self.max_bytes:
-                    raise ValueError(f"it unpacks to more than {self.max_bytes >> 20} MiB")
-                header = msgspec.json.decode(arrays["header"].tobytes(), type=_Header)
-                if header.format != f"stream-monitor {self.name}":
-                    raise ValueError("it is another kind of file")
-                if header.version > self.version:
-                    raise UserError(
-                        f"{path} is a {self.name} of format version {header.version}, newer than the "
-                        f"version {self.version} that this release reads: upgrade stream-monitor"
-                    )
-                yield bytes(header.info), arrays
-        except _SIGNS_OF_DAMAGE as error:
+            with file:
+                arrays = self._unpack(file)
+            header = msgspec.json.decode(arrays.pop("header").tobytes(), type=_Header)
+            if header.format != f"stream-monitor {self.name}":
+                raise ValueError("it is another kind of file")
+            if header.version > self.version:
+                raise UserError(
+                    f"{path} is a {self.name} of format version {header.version}, newer than the "
+                    f"version {self.version} that this release reads: upgrade stream-monitor"
+                )
+            yield Contents(header.version, bytes(header.info), arrays)
+        except UserError:
+            raise
+        except Exception as error:  # zipfile, its decompressors and NumPy's parser have no common error.
             raise DamagedError(f"{path} is damaged or is not a {self.name}: {error}") from error
 
-
-_SIGNS_OF_DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, msgspec.DecodeError),
-    *(ValueError, LookupError, TypeError, EOFError, OSError, RuntimeError, SyntaxError, MemoryError),
-)
+    def _unpack(self, file: BinaryIO) -> dict[str, Array]:
+        with zipfile.ZipFile(file) as archive:
+            entries = archive.infolist()
+            if sum(entry.file_size for entry in entries) > self.max_bytes:
+                raise ValueError(f"it unpacks to more than {self.max_bytes >> 20} MiB")
+            # The directory has no checksum, and a wrong length in it hides the entries that follow.
+            file.seek(_ENTRY_COUNT_FROM_END, os.SEEK_END)
+            if int.from_bytes(file.read(2), "little") != len(entries):
+                raise ValueError("its directory is incomplete")
+            # NumPy may stop short of an entry's end, where its checksum is tested.
+            if failed := archive.testzip():
+                raise ValueError(f"its part '{printable(failed)}' fails its checksum")
+            return {entry.filename.removesuffix(".npy"): read_array(archive.open(entry)) for entry in entries}

@@ -124,7 +124,7 @@ class Model:
 
     @classmethod
     def load(cls, path: Path) -> "Model":
-        with FORMAT.read(path) as (json, arrays):
+        with FORMAT.read(path) as (_, json, arrays):
             info = msgspec.json.decode(json, type=ModelInfo)
             signals = [THROUGHPUT, *(each.name for each in info.inputs)]
             if list(info.features) != feature_names(info.inputs) or list(info.ranges) != signals:
@@ -136,4 +136,4 @@ class Model:
                     raise ValueError("its heads are incomplete")
                 return loaded
 
-            return cls(info, forest("context"), forest("history") if len(arrays) > 3 else None)
+            return cls(info, forest("context"), forest("history") if "history.nodes" in arrays else None)

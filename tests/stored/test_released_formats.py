@@ -1,5 +1,6 @@
 """Each folder here was written by a release, and must open in every later one. Never rewrite one."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from stream_monitor.checkpoint import StateFolder
 from stream_monitor.monitor import Monitor
 from stream_monitor.partitions import Homes
 from stream_monitor.scorer import SCORE_NAMES, Scorer
-from tests.support import read_scores
+from tests.support import damaged_copies, read_scores
 from throughput_core.errors import UserError
 from throughput_core.model import Model
 from throughput_core.samples import numbers
@@ -47,6 +48,30 @@ def test_river_is_restored_unless_its_version_has_changed(model, feed, tmp_path,
     first, second = (each.process(feed[100:120], numbers(feed[100:120], "time")).mbps for each in (before, after))
     assert np.array_equal(first, second) != is_upgraded
     assert ("River starts cold" in caplog.text) == is_upgraded
+
+
+def test_a_damaged_checkpoint_is_set_aside_or_was_not_harmed(tmp_path):
+    release, set_aside = Path(__file__).with_name("v1"), 0
+    model, state = Model.load(release / "simulated.model"), StateFolder(tmp_path, "samples")
+
+    def restored(data):
+        (tmp_path / "checkpoint").write_bytes(data)
+        monitor = Monitor(Scorer(model, max_ues=100), {})
+        offsets = state.load(monitor, Homes(monitor.scorer.history))
+        return offsets and [offsets, *(part.tobytes() for part in monitor.scorer.adaptive.snapshot().values())]
+
+    whole = (release / "checkpoint").read_bytes()
+    expected = restored(whole)
+    for data in damaged_copies(whole, flips=900):
+        assert restored(data) == (expected if (tmp_path / "checkpoint").exists() else {})
+        set_aside += not (tmp_path / "checkpoint").exists()
+    assert set_aside > 400
+
+
+def test_a_damaged_member_name_is_replaced(tmp_path):
+    (tmp_path / "lock").write_bytes(b"stream-monitor-\xff" + b"0" * 40)
+    member = StateFolder(tmp_path, "samples").member
+    assert re.fullmatch("[a-z0-9-]+", member) and (tmp_path / "lock").read_text() == f"{member}\n"
 
 
 def test_a_state_folder_that_others_can_write_is_refused(tmp_path):

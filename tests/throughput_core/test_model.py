@@ -1,9 +1,8 @@
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
+from tests.support import damaged_copies
 from throughput_core.errors import UserError
 from throughput_core.model import FORMAT, Model
 
@@ -13,16 +12,16 @@ def test_a_model_opens_as_it_was_saved(model, model_file):
     assert (loaded.info, loaded.identity) == (model.info, model.identity)
 
 
-@given(place=st.floats(0, 1, exclude_max=True), is_cut=st.booleans())
-def test_a_damaged_file_is_refused_or_was_not_harmed(model, model_file, tmp_path_factory, place, is_cut):
-    data, path = bytearray(model_file.read_bytes()), tmp_path_factory.getbasetemp() / "damaged.model"
-    at = int(place * len(data))
-    data[at] ^= 0xFF
-    path.write_bytes(data[:at] if is_cut else data)
-    try:
-        assert Model.load(path).identity == model.identity
-    except UserError as error:
-        assert f"{path} is damaged" in str(error)
+def test_a_damaged_file_is_refused_or_was_not_harmed(model, model_file, tmp_path):
+    path, refusals = tmp_path / "damaged.model", 0
+    for data in damaged_copies(model_file.read_bytes()):
+        path.write_bytes(data)
+        try:
+            assert Model.load(path).identity == model.identity
+        except UserError as error:
+            assert f"{path} is damaged" in str(error)
+            refusals += 1
+    assert refusals > 1000
 
 
 def test_a_newer_file_asks_for_an_upgrade(model, tmp_path):
