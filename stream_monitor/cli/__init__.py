@@ -1,50 +1,25 @@
-"""The command line. Commands import their libraries when they run, so that `--help` is instant."""
+"""The command line: flags and printing."""
 
 import gc
-import os
 import sys
 
-import typer
-
-from stream_monitor import logbook
-from stream_monitor.cli import demo, feeds, study
-from stream_monitor.cli.options import Version
+from stream_monitor.cli import process
 from throughput_core.errors import UserError, printable
-
-app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (
-    demo.demo,
-    study.describe,
-    study.train,
-    study.compare,
-    feeds.run,
-    study.predict,
-    feeds.replay,
-):
-    app.command()(command)
-
-
-@app.callback()
-def _(version: Version = False) -> None:
-    """Predict UE throughput, and watch how well the predictions hold."""
-
-
-def _tune_process() -> None:
-    # Imports and Kafka polls make objects by the hundred thousand, and hardly a cycle among them.
-    gc.set_threshold(200_000)
-    # Each batch needs the same few large buffers. Once glibc has freed one this large it keeps
-    # smaller ones for reuse, Arrow's included, instead of faulting their pages in again each time.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    bytes(30 << 20)
-    # Boosting threads that spin while they wait crawl as soon as another program needs a core.
-    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 
 def main() -> None:
-    _tune_process()
+    process.hold_reloads()  # Before any import that takes time.
+    process.outlive_readers()
+    process.tune()
+    from stream_monitor import logbook
+    from stream_monitor.cli.app import app
+
     logbook.configure()
     try:
-        app(prog_name="stream-monitor")
+        try:
+            app(prog_name="stream-monitor")
+        finally:
+            sys.stdout.flush()
     except UserError as error:
         print(f"error: {printable(str(error), 4000)}", file=sys.stderr)
         sys.exit(1)

@@ -13,7 +13,7 @@ from replay.columns import ReadOptions
 from replay.logs import Logs
 from stream_monitor import summary
 from stream_monitor.cells import MAX_WATCHED
-from stream_monitor.cli import terminal
+from stream_monitor.cli import process, terminal
 from stream_monitor.daemon import Daemon
 from stream_monitor.metrics import registry_for
 from stream_monitor.monitor import Monitor
@@ -72,13 +72,13 @@ def _daemon(plan: RunPlan, is_replay: bool) -> Daemon:
     if len(plan.watched_cells) > MAX_WATCHED:
         raise UserError(f"--watch-cell: at most {MAX_WATCHED} cells")
     stop = stop_on_signals()
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # The model is about to be read anyway.
     scorer = Scorer(Model.load(plan.model) if plan.model else None, plan.river, plan.max_ues, is_replay)
     monitor = Monitor(scorer, parse_windows(plan.windows), plan.watched_cells)
     # A slow replay is not a silent feed.
     status = Status(plan.stale_after_s / min(plan.speed or 1, 1))
     daemon = Daemon(monitor, status=status, model_path=plan.model, stop=stop)
     signal.signal(signal.SIGHUP, lambda *_: daemon.ask_for_reload())
+    process.hold_reloads(False)
     return daemon
 
 

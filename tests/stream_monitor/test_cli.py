@@ -88,7 +88,7 @@ def test_a_terminal_gets_a_live_table(log):
 
 
 def test_help_imports_no_heavy_library():
-    script = "import sys, stream_monitor.cli; print(*sys.modules)"
+    script = "import sys, stream_monitor.cli.app; print(*sys.modules)"
     assert not {"numpy", "pyarrow", "numba"} & set(
         subprocess.check_output([sys.executable, "-c", script], text=True).split()
     )

@@ -1,0 +1,57 @@
+"""What the operating system and other programs can do to the process."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support import COMMAND, Running, read_scores, wait_for, write_log
+
+
+@pytest.fixture
+def log(feed, tmp_path):
+    return write_log(tmp_path / "log.csv", feed)
+
+
+@pytest.fixture
+def broken_pipe():
+    reader, writer = os.pipe()
+    os.close(reader)
+    yield writer
+    os.close(writer)
+
+
+@pytest.mark.parametrize("command", [["describe"], ["run", "--river=off", "--listen=off"]])
+def test_the_report_is_written_although_nobody_reads_the_output(log, tmp_path, broken_pipe, command):
+    report = tmp_path / "report.html"
+    done = subprocess.run([*COMMAND, *command, log, "--report", report], stdout=broken_pipe, stderr=subprocess.PIPE)
+    assert (done.returncode, done.stderr) == (0, b"") and "</html>" in report.read_text()
+
+
+def test_output_that_a_full_disk_refuses_is_an_error(log):
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run([*COMMAND, "describe", log, "--json"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (1, "error: cannot write to standard output: No space left on device\n")
+
+
+@pytest.mark.parametrize("redirection", ["", "2>&-", ">&- 2>&- <&-", "2>/dev/full"])
+def test_the_daemon_works_without_a_standard_error(log, feed, tmp_path, broken_pipe, redirection):
+    command = [*COMMAND, "run", log, "--river=off", "--listen=127.0.0.1:0", "--scores", tmp_path / "scores.csv"]
+    done = subprocess.run(["sh", "-c", f'"$@" {redirection}', "sh", *command], stderr=broken_pipe)
+    assert (done.returncode, len(read_scores(tmp_path / "scores.csv"))) == (0, len(feed))
+
+
+def test_a_sighup_during_the_start_becomes_a_reload(model_file, tmp_path):
+    with Running(tmp_path, "-", "--model", model_file, "--river=off", stdin=subprocess.PIPE) as daemon:
+        wait_for(lambda: "numpy" in Path(f"/proc/{daemon.process.pid}/maps").read_text())
+        daemon.process.send_signal(signal.SIGHUP)
+        assert daemon.wait_until("model_reloads_total", result="success")("ready") == 1
+
+
+def test_a_sighup_still_ends_the_other_commands():
+    with subprocess.Popen([*COMMAND, "describe", "-"], stdin=subprocess.PIPE) as describing:
+        wait_for(lambda: "numpy" in Path(f"/proc/{describing.pid}/maps").read_text())
+        describing.send_signal(signal.SIGHUP)
+        assert describing.wait(30) == -signal.SIGHUP
