@@ -1,8 +1,11 @@
 """What the operating system and other programs can do to the process."""
 
 import os
+import resource
 import signal
+import socket
 import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -55,3 +58,19 @@ def test_a_sighup_still_ends_the_other_commands():
         wait_for(lambda: "numpy" in Path(f"/proc/{describing.pid}/maps").read_text())
         describing.send_signal(signal.SIGHUP)
         assert describing.wait(30) == -signal.SIGHUP
+
+
+def test_idle_connections_use_up_neither_the_daemons_files_nor_its_port(tmp_path):
+    def allow_few_files():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+
+    options = ["-", "--river=off", "--record", tmp_path / "recording", "--record-max-mb", 0.01]
+    with Running(tmp_path, *options, stdin=subprocess.PIPE, preexec_fn=allow_few_files) as daemon, ExitStack() as idle:
+        daemon.wait_until("ready")
+        for _ in range(200):
+            idle.enter_context(socket.create_connection(("127.0.0.1", daemon.port), timeout=5))
+        assert daemon.get("/healthz") == (200, "ok\n")
+        daemon.process.stdin.write(b"throughput_mbps\n" + b"5\n" * 100)  # The recorder must open new files.
+        daemon.process.stdin.flush()
+        daemon.wait_until("samples_total", 100)
+        daemon.stop()
