@@ -1,17 +1,15 @@
 """Where scores and recorded samples go."""
 
-import os
-import stat
+import re
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 import pyarrow as pa
 
+from stream_monitor.linefile import LineFile, first_line
 from stream_monitor.scorer import SCORE_NAMES, Scores
-from throughput_core.archive import sync_folder
 from throughput_core.errors import UserError
 from throughput_core.fields import CELL, RADIO, REQUIRED, UE
 from throughput_core.jit import Array
@@ -25,7 +23,10 @@ Origins = Mapping[str, Array]  # Partition, offset and position of each sample; 
 
 SCORES_VERSION = 1
 _RECORDINGS = 16
-_LONGEST_ROW = 8 << 20
+_COPY_TO_TRUNCATION_S = 5.0  # How long logrotate's copytruncate may take from the one to the other.
+_FIRST_LINE = re.compile(
+    rb'"ue_id","time","throughput_mbps","last_value",.*,"version"$|\{"ue_id":.*,"drift":.*,"version":\d+\}$'
+)
 
 
 class Sink(Protocol):
@@ -47,84 +48,37 @@ def score_rows(scores: Scores, origins: Origins) -> pa.RecordBatch:
     return pa.record_batch({**columns, **origins, "version": version})
 
 
-class LineFile:
-    """A file of whole lines that only its owner can read, as they name UEs."""
-
-    def __init__(self, path: Path, append: bool) -> None:
-        self.path = path
-        self._open(append)
-
-    def _open(self, append: bool) -> None:
-        try:
-            flags = os.O_CREAT | os.O_APPEND | os.O_WRONLY | (0 if append else os.O_TRUNC)
-            self._descriptor = os.open(self.path, flags, 0o600)
-            self._is_regular = stat.S_ISREG(os.fstat(self._descriptor).st_mode)
-            if self._is_regular:
-                self._drop_torn_line()
-                sync_folder(self.path.resolve().parent)
-        except OSError as error:
-            raise UserError(f"cannot write {self.path}: {error.strerror}") from error
-        self._written = 0
-
-    @property
-    def size(self) -> int:
-        return os.fstat(self._descriptor).st_size if self._is_regular else self._written
-
-    def write(self, data: bytes) -> None:
-        rest, size = memoryview(data), self.size
-        try:
-            while rest:
-                rest = rest[os.write(self._descriptor, rest) :]
-        except OSError as error:
-            with suppress(OSError):
-                os.ftruncate(self._descriptor, size)
-            raise UserError(f"cannot write {self.path}: {error.strerror}") from error
-        self._written += len(data)
-
-    def flush(self) -> None:
-        if not self._is_regular:
-            return
-        try:
-            os.fsync(self._descriptor)
-        except OSError as error:
-            raise UserError(f"cannot write {self.path}: {error.strerror}") from error
-        if not self.path.exists() or not os.path.samestat(self.path.stat(), os.fstat(self._descriptor)):
-            self.close()  # logrotate has moved it.
-            self._open(append=True)
-
-    def close(self) -> None:
-        os.close(self._descriptor)
-
-    def _drop_torn_line(self) -> None:
-        if size := self.size:
-            with self.path.open("rb") as file:
-                start = file.seek(max(size - _LONGEST_ROW, 0))
-                os.ftruncate(self._descriptor, start + file.read().rfind(b"\n") + 1)
+def is_scores_file(path: Path) -> bool:
+    return bool(_FIRST_LINE.match(first_line(path)))
 
 
 class ScoreFile:
-    """CSV, or JSON Lines if the name ends in .jsonl."""
+    """CSV, or JSON Lines if the name ends in .jsonl. An earlier file stays until there is a score to replace it."""
 
     def __init__(self, path: Path, append: bool) -> None:
-        self._is_json = path.suffix.lower() in (".jsonl", ".ndjson")
+        self._path, self._is_json = path, path.suffix.lower() in (".jsonl", ".ndjson")
         if append and path.is_file():
-            with path.open("rb") as file:
-                first = file.readline(_LONGEST_ROW)
+            first = first_line(path)
             is_own = first.startswith(b'{"ue_id"' if self._is_json else b'"ue_id"') and b'"offset"' in first
             is_torn = not first.endswith(b"\n") and first[:2] in (b"", b"{", b'{"', b'"', b'"u')
             if not (is_own or is_torn):
                 raise UserError(f"{path} holds something other than scores from Kafka: choose another --scores file")
-        self._file = LineFile(path, append)
+        self._file = LineFile(path, append=True, repeat_s=_COPY_TO_TRUNCATION_S) if append else None
 
     def write(self, scores: Scores, origins: Origins) -> None:
         rows = score_rows(scores, origins)
-        self._file.write(json_lines(rows) if self._is_json else csv_lines(rows, header=self._file.size == 0))
+        self._file = self._file or LineFile(self._path, append=False)
+        if not (self._is_json or self._file.header):
+            self._file.header = csv_lines(rows[:0], header=True)
+        self._file.write(json_lines(rows) if self._is_json else csv_lines(rows))
 
     def flush(self) -> None:
-        self._file.flush()
+        if self._file:
+            self._file.flush()
 
     def close(self) -> None:
-        self._file.close()
+        if self._file:
+            self._file.close()
 
 
 class ScoreTopic:
