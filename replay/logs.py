@@ -3,8 +3,9 @@
 import codecs
 import gzip
 import logging
+import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from io import BufferedIOBase
@@ -35,6 +36,9 @@ class _File(NamedTuple):
     label: str  # Unique among the files.
     is_named: bool  # By the user, and not just found in a folder.
 
+    def stat(self) -> os.stat_result:
+        return os.fstat(0) if self.path == STDIN else self.path.stat()
+
 
 @dataclass
 class Logs:
@@ -55,15 +59,14 @@ class Logs:
         names = ("standard input" if path == STDIN else path.resolve().name for path in self.paths)
         return printable(", ".join(names))
 
-    def protect(self, *outputs: Path | None) -> None:
+    def protect(self, output: Path | None, is_earlier_output: Callable[[Path], bool]) -> None:
         """Refuse to overwrite a log. An earlier output that lies in a folder of logs is not read as one."""
-        for output in filter(None, outputs):
-            for file in [each for each in self._files if each.path.resolve() == output.resolve()]:
-                with file.path.open("rb") as content:
-                    is_output = re.match(rb'PK|<!doctype|.*"last_value"|\{"ue_id".*"drift"|$', content.readline(4096))
-                if file.is_named or not is_output or output.suffix == ".xlsx":
-                    raise UserError(f"{output} is one of the logs to read, and would be overwritten")
-                self._files.remove(file)
+        if not (output and output.is_file()):
+            return
+        for file in [each for each in self._files if os.path.samestat(each.stat(), output.stat())]:
+            if file.is_named or (output.stat().st_size and not is_earlier_output(output)):
+                raise UserError(f"{output} is one of the logs to read, and would be overwritten")
+            self._files.remove(file)
 
     def __iter__(self) -> Iterator[Samples]:
         total, failure = 0, None

@@ -100,6 +100,10 @@ class ScoreTopic:
         self._publisher.close()
 
 
+def recordings(folder: Path) -> list[Path]:
+    return sorted(folder.glob(f"samples-v1-{'[0-9]' * 9}.jsonl"))
+
+
 class Recorder:
     """Keeps the latest samples in rotating JSON Lines files that `train` reads."""
 
@@ -109,7 +113,7 @@ class Recorder:
         except OSError as error:
             raise UserError(f"cannot record in {folder}: {error.strerror}") from error
         self._folder, self._max_bytes, self._file_bytes = folder, max_bytes, max_bytes // _RECORDINGS
-        self._file = LineFile(max(self._recordings(), default=self._path(1)), append=True)
+        self._file = LineFile(max(recordings(folder), default=self._path(1)), append=True)
 
     def write(self, scores: Scores, origins: Origins) -> None:
         data = json_lines(scores.samples)
@@ -131,14 +135,11 @@ class Recorder:
     def _path(self, number: int) -> Path:
         return self._folder / f"samples-v1-{number:09}.jsonl"
 
-    def _recordings(self) -> list[Path]:
-        return sorted(self._folder.glob(f"samples-v1-{'[0-9]' * 9}.jsonl"))
-
     def _rotate(self) -> None:
         following = LineFile(self._path(int(self._file.path.stem[-9:]) + 1), append=True)
         self._file.flush()
         self._file.close()
         self._file, room = following, self._max_bytes - self._file_bytes
-        for path in reversed(self._recordings()):
+        for path in reversed(recordings(self._folder)):
             if (room := room - path.stat().st_size) < 0:
                 path.unlink()

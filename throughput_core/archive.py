@@ -1,6 +1,7 @@
 """A versioned file of arrays and JSON, replaced atomically. Models and checkpoints are both one."""
 
 import os
+import re
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -58,6 +59,12 @@ def sync_folder(folder: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def is_archive(path: Path) -> bool:
+    """Whether it begins as these files do, even if it is damaged further on."""
+    with path.open("rb") as file:
+        return bool(re.match(rb"(?s)PK\x03\x04.{26}header\.npy", file.read(40)))
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,11 @@ def scores_file(path: Path | None) -> Path | None:
     return writable(path)
 
 
+def is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.readline(100) == b"<!doctype html>\n"
+
+
 def require_distinct(**files: Path | None) -> None:
     """No option may overwrite the file of another."""
     named: dict[Path, str] = {}

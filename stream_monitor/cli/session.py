@@ -14,6 +14,7 @@ from replay.logs import Logs
 from stream_monitor import summary
 from stream_monitor.cells import MAX_WATCHED
 from stream_monitor.cli import process, terminal
+from stream_monitor.cli.options import is_report
 from stream_monitor.daemon import Daemon
 from stream_monitor.metrics import registry_for
 from stream_monitor.monitor import Monitor
@@ -21,7 +22,7 @@ from stream_monitor.plans import RunPlan, Subscription
 from stream_monitor.scorer import Scorer
 from stream_monitor.server import serving
 from stream_monitor.signals import stop_on_signals
-from stream_monitor.sinks import Recorder, ScoreFile, ScoreTopic
+from stream_monitor.sinks import Recorder, ScoreFile, ScoreTopic, is_scores_file, recordings
 from stream_monitor.status import Status
 from stream_monitor.windows import parse_windows
 from throughput_core.errors import UserError
@@ -37,7 +38,10 @@ _ALWAYS_READ = frozenset((ACTIVE, CELL, RADIO, LATITUDE, LONGITUDE, *TRACKED))
 
 def run_logs(plan: RunPlan, options: ReadOptions, paths: Sequence[Path]) -> None:
     logs = Logs(paths, options)
-    logs.protect(plan.scores, plan.report)
+    logs.protect(plan.scores, is_scores_file)
+    logs.protect(plan.report, is_report)
+    for recording in recordings(plan.record) if plan.record else ():
+        logs.protect(recording, lambda _: False)  # The recorder adds to the newest, and deletes the oldest.
     if logs.is_live and plan.loop:
         raise UserError("standard input cannot be played again: leave out --loop")
     daemon = _daemon(plan, is_replay=not logs.is_live)

@@ -16,6 +16,7 @@ from stream_monitor.cli.options import (
     LogPaths,
     Report,
     Seed,
+    is_report,
     reading,
     require_distinct,
     with_groups,
@@ -41,7 +42,7 @@ def describe(
     from stream_monitor.cli import terminal
 
     logs = Logs(paths, options.with_columns([by] if by else [], "text"))
-    logs.protect(report)
+    logs.protect(report, is_report)
     samples = logs.read_all()
     groups = Groups.requested(samples, logs, by) if by else None
     description = Description(
@@ -88,11 +89,13 @@ def train(
     from batch_trainer.dataset import Dataset
     from replay.logs import Logs
     from stream_monitor.cli import terminal
+    from throughput_core.archive import is_archive
     from throughput_core.model import Source
 
     require_distinct(out=out, report=report)
     logs = Logs(paths, _with_inputs(options, inputs or ()))
-    logs.protect(out, report)
+    logs.protect(out, is_archive)
+    logs.protect(report, is_report)
     with terminal.progress() as progress:
         data = Dataset.of(logs.read_all(), inputs or ())
         log.info("training on %s samples with %d trials", f"{len(data.samples):,}", trials)
@@ -130,7 +133,7 @@ def compare(
     from stream_monitor.cli import terminal
 
     logs = Logs(paths, _with_inputs(options, inputs or ()).with_columns([by] if by else [], "text"))
-    logs.protect(report)
+    logs.protect(report, is_report)
     with terminal.progress() as progress:
         data = Dataset.of(logs.read_all(), inputs or ())
         groups = Groups.requested(data.samples, logs, by) if by else None

@@ -53,11 +53,38 @@ def test_a_bad_setting_is_named(log, tmp_path, settings, complaint):
     assert complaint in errors and "hunter2" not in errors
 
 
-def test_a_log_is_never_overwritten_by_an_output(log):
-    before = log.read_bytes()
-    assert "would be overwritten" in cli("run", log, "--scores", log, fails=True).stderr
-    assert "would be overwritten" in cli("run", log.parent, "--scores", log, fails=True).stderr
+@pytest.mark.parametrize("header", ["PKT_LOSS", '"last_value"', "\nnote", "<!doctype"])
+@pytest.mark.parametrize("command", [["run", "--scores"], ["describe", "--report"], ["train", "--out"]])
+def test_a_log_is_never_overwritten_by_an_output(tmp_path, header, command):
+    (log := tmp_path / "log.csv").write_text(content := f"{header},throughput_mbps\n0,5\n")
+    assert "would be overwritten" in cli(*command, log, tmp_path, fails=True).stderr
+    assert log.read_text() == content
+
+
+def test_nor_is_it_under_another_name_or_by_the_recorder(log, tmp_path):
+    before, quietly = log.read_bytes(), ["--river", "off", "--listen", "off"]
+    (tmp_path / "link.csv").hardlink_to(log)
+    cli("run", log, "--record", tmp_path / "recorded", *quietly)
+    with log.open() as piped:
+        for arguments in (
+            [log, "--scores", log],
+            [log, "--scores", tmp_path / "link.csv"],
+            ["-", "--scores", log],
+            [tmp_path / "recorded", "--record", tmp_path / "recorded"],
+        ):
+            assert "would be overwritten" in cli("run", *arguments, *quietly, stdin=piped, fails=True).stderr
     assert log.read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["scores.csv", "scores.jsonl"])
+def test_earlier_scores_are_replaced_by_new_ones_but_not_by_none(log, tmp_path, name):
+    options = ["--scores", tmp_path / name, "--river", "off", "--listen", "off"]
+    for _ in range(2):
+        assert "2,000 samples" in cli("run", tmp_path, *options).stdout
+    scores = (tmp_path / name).read_bytes()
+    log.write_text("time,throughput_mbps\n")
+    assert "no samples" in cli("run", log, *options, fails=True).stderr
+    assert (tmp_path / name).read_bytes() == scores
 
 
 def test_a_replay_gives_the_same_scores_at_any_speed(log, model_file, tmp_path):
