@@ -16,7 +16,8 @@ from throughput_core.errors import UserError
 from throughput_core.features import FOLLOWS, HISTORY_RULE, SCALE_FLOOR_MBPS, feature_names
 from throughput_core.forest import Forest
 from throughput_core.jit import Array
-from throughput_core.model import DRIFT_ERROR_CAP, Model, ModelInfo, Settings, Source
+from throughput_core.misfit import capped_errors
+from throughput_core.model import Model, ModelInfo, Settings, Source
 
 FEWEST_ROWS = 30
 MAX_FIT_ROWS = 1_000_000
@@ -60,8 +61,8 @@ class HeldOut:
         return ratio_interval(own, baseline, self.units[shared]) if shared.any() else None
 
     def capped_error_ratio(self, scale: Array) -> float | None:
-        errors = np.abs(np.stack([self.predicted, self.last]) - self.measured) / scale[self.rows]
-        return ratio(*np.nansum(np.minimum(errors, DRIFT_ERROR_CAP), axis=1))
+        errors = capped_errors(np.stack([self.predicted, self.last]), self.measured, scale[self.rows])
+        return ratio(*np.nansum(errors, axis=1))
 
 
 @dataclass(frozen=True)

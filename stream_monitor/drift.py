@@ -12,8 +12,9 @@ import numpy as np
 from stream_monitor.scorer import BOOSTED_ROW, LAST_ROW, RADIO_NAMES, Scores
 from throughput_core.accuracy import ratio
 from throughput_core.features import HISTORY_FEATURES
-from throughput_core.jit import Array, inline, kernel
-from throughput_core.model import DRIFT_ERROR_CAP, DRIFT_STRETCH_S, ModelInfo
+from throughput_core.jit import Array, kernel
+from throughput_core.misfit import capped_errors
+from throughput_core.model import DRIFT_STRETCH_S, ModelInfo
 from throughput_core.stored import Stored
 
 REASONS = ("error", "throughput_range", "input_range")
@@ -25,7 +26,6 @@ _RELEASE = 0.85  # While the alarm is on, limits shrink by this, so that it does
 _TICK_S = 10
 _TICKS = DRIFT_STRETCH_S // _TICK_S
 _FEWEST_SAMPLES = 30
-_NOISE_FLOOR = 0.02  # Added to each error: on a flat feed, any error is many times the last value's.
 
 # A tick has a row for each signal (throughput, then the inputs), and these columns.
 _PRESENT, _BELOW, _ABOVE, _SUM = range(4)
@@ -65,7 +65,8 @@ class Drift(Stored):
         inputs = scores.features.values[len(HISTORY_FEATURES) :]
         is_misfit = np.zeros(len(scores.now), np.bool_)
         state = self.state, self.signals, self.errors, self.radios, self._bounds, self.error_limit
-        batch = scores.now, scores.measured, inputs, scores.mbps, scores.features.scale, scores.radios
+        capped = capped_errors(scores.mbps[[BOOSTED_ROW, LAST_ROW]], scores.measured, scores.features.scale)
+        batch = scores.now, scores.measured, inputs, capped, scores.radios
         changes, done = [], 0
         while (done := _observe(*state, *batch, done, is_misfit, scores.drift)) < len(scores.now):
             changes.append(self.read())
@@ -99,8 +100,7 @@ def _observe(
     now: Array,
     measured: Array,
     inputs: Array,
-    mbps: Array,
-    scale: Array,
+    capped: Array,
     radio: Array,
     start: int,
     is_misfit: Array,
@@ -134,9 +134,8 @@ def _observe(
         for row in range(len(inputs)):
             _count(inputs[row, start:end], bounds[row + 1], signals[at, row + 1], misfits)
         for i in range(start, end):
-            if not math.isnan(scale[i]):
-                own = _capped(mbps[BOOSTED_ROW, i] - measured[i], scale[i])
-                baseline = _capped(mbps[LAST_ROW, i] - measured[i], scale[i])
+            own, baseline = capped[0, i], capped[1, i]
+            if not math.isnan(baseline):
                 errors[at, 0] += own
                 errors[at, 1] += baseline
                 is_misfit[i] |= own > error_limit * baseline
@@ -144,11 +143,6 @@ def _observe(
             is_on[i] = alarm.reasons != 0
         start = end
     return start
-
-
-@inline
-def _capped(error: float, scale: float) -> float:
-    return min(abs(error) / scale, DRIFT_ERROR_CAP) + _NOISE_FLOOR
 
 
 @kernel

@@ -9,21 +9,21 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from throughput_core.accuracy import Figures
+from throughput_core.accuracy import LAST_VALUE, Figures
 from throughput_core.archive import Format, replacing
 from throughput_core.features import FOLLOWS, Features, feature_names
 from throughput_core.fields import THROUGHPUT
 from throughput_core.forest import Forest
 from throughput_core.inputs import Input
 from throughput_core.jit import Array
+from throughput_core.misfit import capped_errors
 
-FORMAT = Format("model", version=1, max_bytes=256 << 20)
+FORMAT = Format("model", version=2, max_bytes=256 << 20)
 
 # The heads of a forest. MEAN is RF-LS-BPT; the quantiles serve `adaptive` and its interval.
 HEADS = MEAN, MEDIAN, LOWER, UPPER = range(4)
 
 DRIFT_STRETCH_S = 180
-DRIFT_ERROR_CAP = 2.0  # In units of the UE's level, so that no one UE outweighs a fleet.
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -58,7 +58,7 @@ class ModelInfo(msgspec.Struct, frozen=True):
     seed: int
     sources: tuple[Source, ...]
     held_out: dict[str, Figures]
-    held_out_error_ratio: float | None  # Boosted over last value, each error scaled and capped.
+    held_out_error_ratio: float | None  # Boosted over last value, by `capped_errors`.
     ranges: dict[str, Range]  # Throughput, then each input.
 
 
@@ -81,6 +81,7 @@ class Model:
     info: ModelInfo
     context: Forest  # Predicts from a sample's context alone.
     history: Forest | None  # Predicts the change from the UE's last value. A planning model has none.
+    stored_info: bytes | None = None  # As its file had it, so that a migration leaves its identity alone.
 
     @property
     def main(self) -> Forest:
@@ -92,7 +93,7 @@ class Model:
 
     @cached_property
     def identity(self) -> str:
-        digest = hashlib.sha256(msgspec.json.encode(self.info))
+        digest = hashlib.sha256(self.stored_info or msgspec.json.encode(self.info))
         for array in self._arrays().values():
             digest.update(array.tobytes())
         return digest.hexdigest()[:12]
@@ -124,8 +125,9 @@ class Model:
 
     @classmethod
     def load(cls, path: Path) -> "Model":
-        with FORMAT.read(path) as (_, json, arrays):
+        with FORMAT.read(path) as (version, json, arrays):
             info = msgspec.json.decode(json, type=ModelInfo)
+            info = _from_version_1(info) if version == 1 else info
             signals = [THROUGHPUT, *(each.name for each in info.inputs)]
             if list(info.features) != feature_names(info.inputs) or list(info.ranges) != signals:
                 raise ValueError("it has unknown features")
@@ -136,4 +138,13 @@ class Model:
                     raise ValueError("its heads are incomplete")
                 return loaded
 
-            return cls(info, forest("context"), forest("history") if "history.nodes" in arrays else None)
+            return cls(info, forest("context"), forest("history") if "history.nodes" in arrays else None, json)
+
+
+def _from_version_1(info: ModelInfo) -> ModelInfo:
+    """Its error ratio lacks the floor of `capped_errors`. The size of the errors is estimated from their MAE."""
+    if info.held_out_error_ratio is None:
+        return info
+    errors = info.held_out[LAST_VALUE].mae * np.array([info.held_out_error_ratio, 1])
+    own, baseline = capped_errors(errors, np.zeros(2), np.full(2, info.typical_mbps))
+    return msgspec.structs.replace(info, held_out_error_ratio=float(own / baseline))

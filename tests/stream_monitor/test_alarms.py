@@ -1,13 +1,19 @@
+from dataclasses import replace
+
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pytest
 
+from batch_trainer.dataset import Dataset
+from batch_trainer.training import train
 from replay.playback import as_fleet, in_turn
 from replay.simulator import simulate
 from stream_monitor.daemon import Daemon
 from stream_monitor.monitor import Monitor
 from stream_monitor.scorer import Scorer
 from tests.stream_monitor.test_metrics import scrape
+from throughput_core.model import FORMAT, Model
 from throughput_core.samples import concatenate, numbers, with_column
 
 
@@ -90,3 +96,20 @@ def test_a_feed_that_lacks_an_input_is_reported(model, feed, caplog):
     daemon.replay(in_turn([concatenate([feed[:500], feed[500:].drop_columns("sinr_db")])]))
     assert "lacks inputs that the model was trained on: sinr_db" in caplog.text
     assert [each.labels["input"] for each in scrape(daemon).named("input_missing") if each.value] == ["sinr_db"]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_alarm_stays_quiet_on_the_predictable_feed_that_the_model_was_trained_on(tmp_path, version):
+    times = np.arange(3000.0)
+    rates = 100 + 3 * np.sin(times) + np.random.default_rng(0).normal(0, 0.3, len(times))
+    samples = pa.record_batch({"ue_id": ["a"] * len(times), "time": times, "throughput_mbps": rates})
+    model = train(Dataset.of(samples), [], trials=1, seed=0).model
+    if version == 1:  # It stored the plain ratio.
+        plain_ratio = model.info.held_out["boosted"].mae / model.info.held_out["last_value"].mae
+        with (tmp_path / "model").open("wb") as file:
+            info = msgspec.structs.replace(model.info, held_out_error_ratio=plain_ratio)
+            replace(FORMAT, version=1).write(file, info, model._arrays())
+        model = Model.load(tmp_path / "model")
+    monitor = Monitor(Scorer(model), {"1m": 60})
+    assert not monitor.process(samples, times).drift.any()
+    assert monitor.drift.read().error_ratio == pytest.approx(model.info.held_out_error_ratio, rel=0.1)
