@@ -9,7 +9,8 @@ from throughput_core.jit import Array
 class Stored:
     """An object whose state is the arrays, and further `Stored` objects, that `STORED` names.
 
-    Those names and the arrays' types are part of the checkpoint format.
+    Those names, and those of the arrays' fields, are part of the checkpoint format. Whatever a checkpoint
+    lacks stays as a new object has it, so a new array or field needs no migration.
     """
 
     STORED: ClassVar[tuple[str, ...]]
@@ -33,6 +34,14 @@ class Stored:
             part = getattr(self, name)
             if isinstance(part, Stored):
                 part.restore(arrays, f"{prefix}{name}.")
-            elif part is not None:
-                saved = arrays[prefix + name]
-                part[: len(saved)] = saved
+            elif part is not None and prefix + name in arrays:
+                _fill(part, arrays[prefix + name])
+
+
+def _fill(array: Array, saved: Array) -> None:
+    """Copy by name. What was not saved keeps its value, and what is no longer known is dropped."""
+    if array.dtype.names and saved.dtype.names:
+        for field in set(array.dtype.names) & set(saved.dtype.names):
+            _fill(array[field], saved[field])
+    else:
+        array[tuple(map(slice, saved.shape))] = saved
