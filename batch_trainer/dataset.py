@@ -73,7 +73,7 @@ class Dataset:
         names = dict.fromkeys([*(name for name, field in FIELDS.items() if field.is_input), *own_inputs])
         inputs = tuple(filter(None, (_as_input(samples, name) for name in names if has(samples, name))))
         runs = np.asarray(samples[UE].dictionary_encode().indices)
-        return cls(samples, inputs, _features(samples, inputs, int(runs.max()) + 1), runs)
+        return cls(samples, inputs, _features(samples, inputs, 2 * (int(runs.max()) + 1)), runs)
 
     @property
     def measured(self) -> Array:
@@ -119,8 +119,8 @@ def _is_copy(values: Array, throughput: Array) -> bool:
     return any(np.abs(np.corrcoef(pair)).min() > _COPY_CORRELATION for pair in (ranks, plain_values))
 
 
-def _features(samples: Samples, inputs: Sequence[Input], ues: int) -> Features:
-    count, history = len(samples), History(ues)
+def _features(samples: Samples, inputs: Sequence[Input], series: int) -> Features:
+    count, history = len(samples), History(series)
     values = np.empty((len(HISTORY_FEATURES) + len(inputs), count), np.float32)
     whole = Features(values, *(np.empty(count, kind) for kind in ("f8", "f8", "u1", "u4")))
     for start in range(0, count, _CHUNK):

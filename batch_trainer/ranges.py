@@ -29,7 +29,8 @@ def _range(values: Array, low: float, high: float) -> Range:
 
 def _throughput_bounds(data: Dataset) -> tuple[float, float]:
     """Any log touches zero, so the range is where most samples were, widened to any lasting level."""
-    stretches = pd.Series(data.measured).groupby([data.runs, place_in_run(data.runs) // DRIFT_STRETCH_S])
+    series = data.features.slots
+    stretches = pd.Series(data.measured).groupby([series, place_in_run(series) // DRIFT_STRETCH_S])
     levels = stretches.median()[stretches.size() >= stretches.size().median() / 2]
     low, high = np.quantile(data.measured, [0.1, 0.99])
     return min(low, levels.quantile(0.02)) / 2, max(high, levels.quantile(0.98) * (1 + _MARGIN))

@@ -14,7 +14,7 @@ from stream_monitor.scorer import LAST_ROW, SCORE_NAMES, Scores
 from stream_monitor.sinks import Origins
 from throughput_core.accuracy import ADAPTIVE, LAST_VALUE, PREDICTORS, RIVER
 from throughput_core.fields import ACTIVE, CELL, LATITUDE, LONGITUDE, UE
-from throughput_core.samples import keys, numbers, texts
+from throughput_core.samples import numbers, series_keys, texts
 
 _STEPS, _SQUARES, _TRACE, _WORST = 240, 4000, 240, 10
 _FOLD_ROWS, _FOLD_BATCHES = 100_000, 200
@@ -36,7 +36,7 @@ class Journal:
             "measured": scores.measured,
             ACTIVE: numbers(scores.samples, ACTIVE) != 0,
             "drift": scores.drift.astype(float),
-            UE: keys(scores.samples[UE]),
+            UE: series_keys(scores.samples),
             CELL: texts(scores.samples, CELL).to_pandas(),
             **{name: numbers(scores.samples, name) for name in (LATITUDE, LONGITUDE)},
         }

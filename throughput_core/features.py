@@ -14,7 +14,7 @@ from throughput_core import fields
 from throughput_core.inputs import Input
 from throughput_core.jit import Array, Record, inline, kernel
 from throughput_core.keytable import KeyTable
-from throughput_core.samples import Samples, keys, numbers, texts
+from throughput_core.samples import Samples, keys, numbers, series_keys, texts
 from throughput_core.stored import Stored
 
 EXPIRY_S = 300.0
@@ -75,7 +75,7 @@ def feature_names(inputs: Sequence[Input]) -> list[str]:
 
 
 class History(Stored):
-    """What is remembered of each UE. It does not depend on the model, so it outlives a reload."""
+    """What is remembered of each series. It does not depend on the model, so it outlives a reload."""
 
     STORED = ("ues",)
 
@@ -85,7 +85,7 @@ class History(Stored):
     def advance(self, samples: Samples, now: Array, inputs: Sequence[Input]) -> Features:
         """Give each sample's features from what came before it, then remember the sample."""
         count = len(samples)
-        slots, is_new = self.ues.find(keys(samples[fields.UE]), now)
+        slots, is_new = self.ues.find(series_keys(samples), now)
         values = np.empty((len(HISTORY_FEATURES) + len(inputs), count), np.float32)
         for row, each in enumerate(inputs, len(HISTORY_FEATURES)):
             values[row] = each.encode(samples)

@@ -10,11 +10,13 @@ THROUGHPUT = "throughput_mbps"
 CELL = "cell_id"
 RADIO = "radio_type"
 ACTIVE = "active"
+DIRECTION = "direction"
 LATITUDE = "latitude_deg"
 LONGITUDE = "longitude_deg"
 
 REQUIRED = (UE, TIME, THROUGHPUT)
 RADIO_TYPES = ("2G", "3G", "4G", "5G", "other")
+UPLINK_SPELLINGS = ("uplink", "ul", "u", "up", "upload", "upstream", "up-link", "tx", "send", "out", "outbound")
 MBPS_PER_UNIT = {"bps": 1e-6, "kbps": 1e-3, "mbps": 1.0, "gbps": 1e3}
 DEFAULT_CEILING_MBPS = 20_000.0
 DEFAULT_MAX_UES = 2_000_000
@@ -61,7 +63,7 @@ FIELDS = {
         Field(LONGITUDE, "number", "°", -180, 180),
         Field("carrier", "text", is_input=True),
         Field("protocol", "text", is_input=True),
-        Field("direction", "text", is_input=True),
+        Field(DIRECTION, "text", is_input=True),
         Field("mobility", "text", is_input=True),
         Field("location", "text", is_input=True),
         Field("server", "text", is_input=True),

@@ -7,11 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from throughput_core.fields import DIRECTION, UE, UPLINK_SPELLINGS
 from throughput_core.jit import Array, kernel
 
 Samples: TypeAlias = pa.RecordBatch
 
 NO_KEY = 0
+_UPLINK_BITS = np.uint64(0x5851F42D4C957F2D)
 
 
 def has(samples: Samples, name: str) -> bool:
@@ -53,6 +55,14 @@ def text_bytes(column: pa.Array) -> tuple[Array, Array]:
 def keys(column: pa.Array) -> Array:
     """A 64-bit hash of each text, the same in every process, or NO_KEY where it is missing."""
     return _fnv1a(*text_bytes(column))
+
+
+def series_keys(samples: Samples) -> Array:
+    """A series is one UE in one direction. Whatever is not called the uplink is the downlink."""
+    ues = keys(samples[UE])
+    if has(samples, DIRECTION) and samples[DIRECTION].null_count < len(samples):
+        ues[codes(samples, DIRECTION, UPLINK_SPELLINGS, other=-1) >= 0] ^= _UPLINK_BITS
+    return ues
 
 
 @kernel

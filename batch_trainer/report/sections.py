@@ -76,7 +76,7 @@ def of_training(training: Training) -> Iterator[Section]:
     figures, settings = findings.tables(training)
     yield figures
 
-    runs = training.data.runs[held_out.rows]
+    runs = training.data.features.slots[held_out.rows]
     longest = np.flatnonzero(runs == np.bincount(runs).argmax())
     trace = longest[max(len(longest) - _TRACE, 0) // 2 :][:_TRACE]
     times = numbers(samples, TIME)[held_out.rows[trace]]

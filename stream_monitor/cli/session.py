@@ -27,13 +27,13 @@ from stream_monitor.status import Status
 from stream_monitor.windows import parse_windows
 from throughput_core.errors import UserError
 from throughput_core.features import TRACKED
-from throughput_core.fields import ACTIVE, CELL, LATITUDE, LONGITUDE, RADIO
+from throughput_core.fields import ACTIVE, CELL, DIRECTION, LATITUDE, LONGITUDE, RADIO
 from throughput_core.model import Model
 
 if TYPE_CHECKING:
     from throughput_core.kafka import Connection
 
-_ALWAYS_READ = frozenset((ACTIVE, CELL, RADIO, LATITUDE, LONGITUDE, *TRACKED))
+_ALWAYS_READ = frozenset((ACTIVE, CELL, DIRECTION, RADIO, LATITUDE, LONGITUDE, *TRACKED))
 
 
 def run_logs(plan: RunPlan, options: ReadOptions, paths: Sequence[Path]) -> None:

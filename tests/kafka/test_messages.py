@@ -9,6 +9,7 @@ from kafka import TopicPartition
 
 from tests.kafka.broker import PASSWORD, USER
 from tests.support import Running, cli, read_scores, real_logs, write_log
+from throughput_core.model import Model
 
 
 def sample(ue, time, mbps=10.0, **more):
@@ -156,3 +157,14 @@ def test_mutual_tls_takes_the_right_certificates_and_names_a_wrong_one(broker, o
     assert "\n1 samples" in secured(broker, one_sample, address, *trust, "--tls-cert", broker.folder / "client.pem")
     assert "certificate is not trusted" in secured(broker, one_sample, address, "--tls", fails=True)
     assert "client certificate" in secured(broker, one_sample, address, *trust, fails=True)
+
+
+@pytest.mark.parametrize(("down", "up"), [("downlink", "uplink"), ("DL", "UL"), (None, "Upload")])
+def test_each_direction_of_a_ue_has_its_own_history_from_kafka_and_from_files(broker, tmp_path, down, up):
+    lines = [sample("a", k, mbps, direction=way) for k in range(40) for mbps, way in ((200, down), (10, up))]
+    (log := tmp_path / "log.jsonl").write_bytes(b"\n".join(lines))
+    broker.send(topic := broker.topic(1), [(b"a", line) for line in lines])
+    for done in (drain(broker, topic), cli("run", log, "--river", "off", "--listen", "off")):
+        assert "the last value's MAE is 0.00 Mbit/s" in done.stdout
+    cli("train", log, "--out", tmp_path / "model", "--trials", 1)
+    assert Model.load(tmp_path / "model").info.held_out["last_value"].mae == 0
