@@ -80,7 +80,7 @@ class Dataset:
         return numbers(self.samples, THROUGHPUT)
 
     def from_history(self) -> Problem:
-        x, last, scale, status, _ = self.features
+        x, last, scale, status, *_ = self.features
         return Problem(x, np.arange(len(x)), np.flatnonzero(status == FOLLOWS), self.measured, last, scale)
 
     def from_context(self, typical_mbps: float) -> Problem:
@@ -122,7 +122,7 @@ def _is_copy(values: Array, throughput: Array) -> bool:
 def _features(samples: Samples, inputs: Sequence[Input], series: int) -> Features:
     count, history = len(samples), History(series)
     values = np.empty((len(HISTORY_FEATURES) + len(inputs), count), np.float32)
-    whole = Features(values, *(np.empty(count, kind) for kind in ("f8", "f8", "u1", "u4")))
+    whole = Features(values, *(np.empty(count, kind) for kind in ("f8", "f8", "u1", "?", "u4")))
     for start in range(0, count, _CHUNK):
         chunk = samples.slice(start, _CHUNK)
         for array, part in zip(whole, history.advance(chunk, np.zeros(len(chunk)), inputs), strict=True):

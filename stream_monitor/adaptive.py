@@ -47,9 +47,10 @@ class Rates(NamedTuple):
     fleet_memory: float = 0.003
 
 
-# `error` and `gap` are running means; `width` is the logarithm of a stretch.
-_UE = np.dtype([("width", "f4"), ("error", "f4"), ("gap", "f4")])
-_FLEET = np.dtype([("weights", "f8", len(_FIRST_WEIGHTS)), ("width", "f8"), ("error", "f8")])
+# `error` and `gap` are running means. A width is the logarithm of a stretch; after an idle sample another one
+# applies, as idle UEs are so easy to cover that they would hide the misses of active ones.
+_UE = np.dtype([(name, "f4") for name in ("width", "idle_width", "error", "gap")])
+_FLEET = np.dtype([("weights", "f8", len(_FIRST_WEIGHTS)), ("width", "f8"), ("idle_width", "f8"), ("error", "f8")])
 
 
 class Adaptive(Stored):
@@ -59,7 +60,7 @@ class Adaptive(Stored):
         self.rates = Rates()
         self.leaves = np.zeros_like(model.main.leaf_values[model.median_trees])
         self.grids = np.zeros((len(_GRIDS), _GRID_SIDE, _GRID_SIDE), np.float32)
-        self.fleet = np.array([(_FIRST_WEIGHTS, 0, _USUAL_ERROR)], _FLEET)
+        self.fleet = np.array([(_FIRST_WEIGHTS, 0, 0, _USUAL_ERROR)], _FLEET)
         self.ues = SideTable(_UE, ues)
 
     def advance(self, features: Features, forecast: Forecast, measured: Array) -> Array:
@@ -107,8 +108,8 @@ def _advance(
     for i in range(len(measured)):
         ue = ues[features.slots[i]]
         if features.status[i] == FIRST or ue.error == 0:  # Zero after a change of model.
-            ue.width, ue.error, ue.gap = 0, fleet.error, _FLOOD_GAP_S
-        learns = forecast.is_main[i]
+            ue.width, ue.idle_width, ue.error, ue.gap = 0, 0, fleet.error, _FLOOD_GAP_S
+        learns, is_active = forecast.is_main[i], features.follows_active[i]
         anchor, scale, median = forecast.anchor[i], forecast.scale[i], np.float64(heads[MEDIAN, i])
 
         # Predict.
@@ -121,7 +122,7 @@ def _advance(
                 grid_term += grids[k, places[across, i], places[down, i]]
             change += weights[0] * mean_term + weights[1] * leaf_term + weights[2] * grid_term
             change += weights[3] * median
-            stretch = math.exp(fleet.width + ue.width)
+            stretch = math.exp(fleet.width + ue.width if is_active else fleet.idle_width + ue.idle_width)
         below, above = max(median - heads[LOWER, i], _LEAST_WIDTH), max(heads[UPPER, i] - median, _LEAST_WIDTH)
         out[0, i] = max(anchor + scale * change, 0.0)
         out[1, i] = max(anchor + scale * (change - stretch * below), 0.0)
@@ -131,7 +132,8 @@ def _advance(
 
         # Learn. A UE that errs far more than the fleet, or floods the feed, teaches it little.
         error = (measured[i] - anchor) / scale - change
-        trust = (min(_TRUSTED_ERROR * fleet.error / ue.error, 1.0) * min(ue.gap * (1 / _FLOOD_GAP_S), 1.0)) ** 2
+        calm = min(ue.gap * (1 / _FLOOD_GAP_S), 1.0)
+        trust = (min(_TRUSTED_ERROR * fleet.error / ue.error, 1.0) * calm) ** 2
         size = min(max(abs(error), _LEAST_WIDTH), 1.0)
         ue.error += rates.ue_memory * (size - ue.error)
         if features.status[i] == FOLLOWS:
@@ -149,5 +151,12 @@ def _advance(
             least = (0.0, 0.1, 0.1, -1.0)[k]
             weights[k] = min(max(weights[k] + rates.weights * direction * _clipped(term, 1.0), least), 1.5)
         excess = (not out[1, i] <= measured[i] <= out[2, i]) - (1 - COVERAGE)
-        ue.width = _clipped(ue.width + rates.ue_width * excess, _WIDEST)
-        fleet.width = _clipped(fleet.width + trust * rates.fleet_width * excess, _WIDEST)
+        # Active UEs err more than a mostly idle fleet, so here a UE loses its say only by being far too wide.
+        own_width = ue.width if is_active else ue.idle_width
+        own_step, fleet_step = rates.ue_width * excess, (own_width < 1) * calm**2 * rates.fleet_width * excess
+        if is_active:
+            ue.width = _clipped(ue.width + own_step, _WIDEST)
+            fleet.width = _clipped(fleet.width + fleet_step, _WIDEST)
+        else:
+            ue.idle_width = _clipped(ue.idle_width + own_step, _WIDEST)
+            fleet.idle_width = _clipped(fleet.idle_width + fleet_step, _WIDEST)

@@ -23,7 +23,7 @@ _BUCKETS = 3600  # A longer window has buckets wider than a second.
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 # A sample counts in its radio type's group, and in those of these that apply to it.
-_RIVER, _IDLE, _ACTIVE, _GROUPS = range(len(RADIO_NAMES), len(RADIO_NAMES) + 4)
+_RIVER, _IDLE, _ACTIVE, _AFTER_IDLE, _AFTER_ACTIVE, _GROUPS = range(len(RADIO_NAMES), len(RADIO_NAMES) + 6)
 
 # A group's sums. From _SCORED on, they are of the samples that have a last value.
 _SAMPLES, _THROUGHPUT, _ZEROS, _SCORED, _MEASURED, _SQUARED, _COVERED, _WIDTH, _ERRORS = range(9)
@@ -101,6 +101,7 @@ class Summary:
         self.river = Group(groups[_RIVER])
         self.by_radio = {name: Group(groups[at]) for at, name in enumerate(RADIO_NAMES)}
         self.by_activity = {"true": Group(groups[_ACTIVE]), "false": Group(groups[_IDLE])}
+        self.by_previous_activity = {"true": Group(groups[_AFTER_ACTIVE]), "false": Group(groups[_AFTER_IDLE])}
 
     def scopes(self, predictors: tuple[str, ...]) -> list[tuple[str, Group, tuple[str, ...]]]:
         """Each scope, and the predictors that scored all of its samples."""
@@ -126,7 +127,7 @@ class Windows:
     def record(self, scores: Scores) -> None:
         active = numbers(scores.samples, ACTIVE)
         state = self._rings, self._stamps, self._widths, self._totals
-        _record(*state, scores.now, scores.measured, scores.radios, active, scores.mbps)
+        _record(*state, scores.now, scores.measured, scores.radios, active, scores.features.follows_active, scores.mbps)
         self._now = float(scores.now[-1])
 
     def read(self, name: str) -> Summary:
@@ -149,6 +150,7 @@ def _record(
     measured: Array,
     radios: Array,
     active: Array,
+    follows_active: Array,
     mbps: Array,
 ) -> None:
     # Each second is summed once, then merged into every ring and the totals.
@@ -169,7 +171,7 @@ def _record(
             sample[_SCORED:] = 0
         river = _GROUPS if math.isnan(mbps[RIVER_ROW, i]) else _RIVER
         activity = _GROUPS if math.isnan(active[i]) else _ACTIVE if active[i] else _IDLE
-        for group in (np.int64(radios[i]), river, activity):
+        for group in (np.int64(radios[i]), river, activity, _AFTER_ACTIVE if follows_active[i] else _AFTER_IDLE):
             if group < _GROUPS:
                 for column in range(_SUMS):
                     second[group, column] += sample[column]

@@ -21,6 +21,7 @@ EXPIRY_S = 300.0
 HISTORY_RULE = f"a UE's rows must be oldest first, and at most {EXPIRY_S:.0f} s apart"
 SCALE_FLOOR_MBPS = 1.0
 _PAUSE = 0.1  # A sample below this share of the UE's level is a pause in its traffic.
+IDLE_MBPS = 0.01  # Keep-alives and signalling stay below this, whatever the `active` field says.
 _LATE_PATIENCE = 3  # This many late samples in a row mean that the UE's clock was set back.
 
 # What a sample is to its UE's history.
@@ -57,6 +58,7 @@ _HISTORY = np.dtype(
         *((name, "f4", len(TRACKED)) for name in ("readings", "reading_changes", "reading_averages")),
         ("count", "u4"),
         ("late", "u4"),
+        ("was_idle", "?"),
     ],
     align=True,
 )
@@ -67,6 +69,7 @@ class Features(NamedTuple):
     last: Array  # The UE's previous throughput; NaN unless the sample FOLLOWS.
     scale: Array
     status: Array
+    follows_active: Array  # Whether the previous sample carried traffic.
     slots: Array  # The UE's row in the table, for others who keep something for each UE.
 
 
@@ -89,12 +92,15 @@ class History(Stored):
         values = np.empty((len(HISTORY_FEATURES) + len(inputs), count), np.float32)
         for row, each in enumerate(inputs, len(HISTORY_FEATURES)):
             values[row] = each.encode(samples)
-        features = Features(values, np.empty(count), np.empty(count), np.empty(count, np.uint8), slots)
+        features = Features(
+            values, np.empty(count), np.empty(count), np.empty(count, np.uint8), np.empty(count, np.bool_), slots
+        )
         _advance(
             self.ues.rows,
             is_new,
             numbers(samples, fields.TIME),
             numbers(samples, fields.THROUGHPUT),
+            numbers(samples, fields.ACTIVE),
             numbers(samples, fields.LATITUDE),
             numbers(samples, fields.LONGITUDE),
             keys(texts(samples, fields.CELL)),
@@ -113,6 +119,7 @@ def _advance(
     is_new: Array,
     time: Array,
     throughput: Array,
+    active: Array,
     latitude: Array,
     longitude: Array,
     cell: Array,
@@ -128,6 +135,7 @@ def _advance(
             ue = histories[out.slots[i]]
             gap = np.rint((time[i] - ue.time) * 1000) / 1000
             out.status[i] = status = FIRST if is_new[i] else _judge(ue, gap)
+            out.follows_active[i] = status == FOLLOWS and not ue.was_idle
             if status == FOLLOWS:
                 scale = 0.4 * ue.last + 0.3 * (ue.averages[1] + ue.averages[2]) + SCALE_FLOOR_MBPS
                 out.last[i], out.scale[i] = ue.last, scale
@@ -143,6 +151,7 @@ def _advance(
                     continue
                 _begin(ue, throughput[i], readings, i)
             ue.time, ue.last = time[i], throughput[i]
+            ue.was_idle = active[i] == 0 or throughput[i] <= IDLE_MBPS
             ue.latitude, ue.longitude, ue.cell = latitude[i], longitude[i], cell[i]
         for feature in range(len(HISTORY_FEATURES)):
             column = out.values[feature, start : start + size]

@@ -12,6 +12,7 @@ def collect(daemon: Daemon, page: Page) -> None:
     _predictors(page, recent, predictors)
     _feed(page, recent, predictors)
     _groups(page, recent, predictors)
+    _coverage_by_activity(page, recent)
     _totals(page, windows.totals(), predictors)
 
 
@@ -74,6 +75,17 @@ def _groups(page: Page, recent: dict[str, Summary], predictors: tuple[str, ...])
                 for name in summary.scopes(predictors)[0][2]:
                     if figures := group.figures(name):
                         mae(figures.mae, predictor=name, **labels)
+
+
+def _coverage_by_activity(page: Page, recent: dict[str, Summary]) -> None:
+    own = page.gauge("activity_interval_coverage_ratio", "Share inside the 90% interval, by the active flag.")
+    previous = page.gauge(
+        "previous_activity_interval_coverage_ratio", "The same, by whether the UE's previous sample carried traffic."
+    )
+    for window, summary in recent.items():
+        for series, groups in ((own, summary.by_activity), (previous, summary.by_previous_activity)):
+            for value, group in groups.items():
+                series(group.coverage, active=value, window=window)
 
 
 def _totals(page: Page, totals: Summary, predictors: tuple[str, ...]) -> None:

@@ -10,8 +10,10 @@ from batch_trainer.dataset import Dataset
 from replay.playback import as_fleet
 from replay.simulator import simulate
 from stream_monitor import challenger
+from stream_monitor.daemon import Daemon
 from stream_monitor.monitor import Monitor
 from stream_monitor.scorer import ADAPTIVE_ROW, BOOSTED_ROW, LAST_ROW, LOWER_ROW, RIVER_ROW, UPPER_ROW, Scorer
+from tests.stream_monitor.test_metrics import scrape
 from tests.support import cli, read_scores, real_logs
 from throughput_core.samples import concatenate, numbers, with_column
 
@@ -87,6 +89,24 @@ def test_the_interval_is_narrow_for_a_steady_ue_and_wide_for_an_erratic_one(mode
     )
     assert width[1000::2].mean() < width[1001::2].mean() / 5
     assert is_inside[1000:].mean() == pytest.approx(0.9, abs=0.02)
+
+
+@pytest.mark.parametrize(("ues", "seconds", "burst_s"), [(20, 1500, 10), (20, 1500, 60), (400, 100, 10)])
+def test_the_interval_holds_after_active_and_idle_samples_alike(model, ues, seconds, burst_s):
+    random, is_on = np.random.default_rng(0), np.zeros((seconds, ues), bool)
+    for second in range(1, seconds):  # Idle for four fifths of the time.
+        is_on[second] = is_on[second - 1] ^ (random.random(ues) * burst_s < np.where(is_on[second - 1], 1, 0.25))
+    samples = simulate(ues, seconds, seed=2)
+    rates = numbers(samples, "throughput_mbps") * is_on.ravel()
+    daemon = Daemon(Monitor(Scorer(model), {"1h": 3600}))
+    samples = with_column(with_column(samples, "throughput_mbps", rates), "active", is_on.ravel())
+    scores, metrics = daemon.process(samples, numbers(samples, "time"), {}).mbps, scrape(daemon)
+    is_inside = ((scores[LOWER_ROW] <= rates) & (rates <= scores[UPPER_ROW]))[ues:]
+    for label, state in (("true", True), ("false", False)):
+        after, during = (is_inside[flags.ravel() == state].mean() for flags in (is_on[:-1], is_on[1:]))
+        assert 0.865 < after < 0.935
+        assert metrics("previous_activity_interval_coverage_ratio", active=label) == pytest.approx(after)
+        assert metrics("activity_interval_coverage_ratio", active=label) == pytest.approx(during)
 
 
 def test_river_follows_a_few_whole_ues_of_a_fleet_whatever_the_batches(model, feed):
