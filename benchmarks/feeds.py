@@ -18,10 +18,11 @@ from kafka import KafkaConsumer, KafkaProducer
 from benchmarks.files import peer_models
 from benchmarks.peers import quix_app
 from benchmarks.workloads import COMMAND, DATA, SCRATCH, fleet, fleet_file, model_file, product, side_by_side, timed
-from replay.publisher import Publisher, publish
+from replay.publisher import publish
 from tests.kafka.broker import Broker
 from tests.support import Running
-from throughput_core.kafka import Connection
+from throughput_core.kafka.connection import Connection
+from throughput_core.kafka.producer import Producer
 from throughput_core.wire import json_lines, json_rows
 
 SINGLES, BUNDLED = 2_000_000, 6_000_000
@@ -29,8 +30,8 @@ SINGLES, BUNDLED = 2_000_000, 6_000_000
 
 def filled(broker, samples, per_message):
     topic = broker.topic()
-    with closing(Publisher(Connection(broker.address), topic, threading.Event())) as publisher:
-        publish(fleet(5000, samples), publisher, keep_times=True, per_message=per_message)
+    with closing(Producer(Connection(broker.address), topic, threading.Event())) as producer:
+        publish(fleet(5000, samples), producer, keep_times=True, per_message=per_message)
     return topic
 
 

@@ -1,96 +1,34 @@
-"""Sends to Kafka with a bound on what is in flight, and publishes played logs."""
+"""Publishes played logs to Kafka."""
 
-import logging
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
 
 import pyarrow as pa
-from kafka import KafkaProducer
-from kafka.errors import KafkaError
 
 from replay.playback import Played
-from throughput_core.errors import UserError
 from throughput_core.fields import TIME, UE
-from throughput_core.kafka import Connection
+from throughput_core.kafka.producer import Producer
 from throughput_core.samples import with_column
-from throughput_core.wire import json_rows
-
-log = logging.getLogger(__name__)
-
-DELIVERY_TIMEOUT_S = 240
-_GRACE_S = 10  # How long a stop waits for an absent broker.
-_GENERATION_MESSAGES, _GENERATION_BYTES = 10_000, 16 << 20
+from throughput_core.wire import MAX_MESSAGE_BYTES, json_rows
 
 
-class Publisher:
-    """kafka-python buffers without limit, so sending waits for the generation of messages before last."""
-
-    def __init__(self, connection: Connection, topic: str, stop: threading.Event, may_create: bool = False) -> None:
-        self.topic, self._stop = topic, stop
-        self._producer = connection.connect(
-            KafkaProducer,
-            stop,
-            acks="all",
-            linger_ms=5,
-            batch_size=256 << 10,
-            max_request_size=64 << 20,  # The broker's own limit decides.
-            delivery_timeout_ms=DELIVERY_TIMEOUT_S * 1000,
-            max_block_ms=5000,
-            allow_auto_create_topics=may_create,
-        )
-        self._older: list[Any] = []
-        self._newer: list[Any] = []
-        self._bytes = 0
-        try:
-            self._producer.partitions_for(topic)
-        except (KafkaError, ValueError) as error:
-            self.close()
-            raise UserError(f"Kafka has no topic '{topic}', or we may not write to it ({error})") from error
-
-    def send(self, key: bytes | None, value: bytes, headers: list[tuple[str, bytes]] | None = None) -> None:
-        try:
-            self._newer.append(self._producer.send(self.topic, value, key, headers))
-        except KafkaError as error:
-            raise self._refusal(error) from error
-        self._bytes += len(value)
-        if len(self._newer) >= _GENERATION_MESSAGES or self._bytes >= _GENERATION_BYTES:
-            self._settle(self._older)
-            self._older, self._newer, self._bytes = self._newer, [], 0
-
-    def flush(self) -> None:
-        """Return once every replica in step has every message."""
-        unsettled, self._older, self._newer = self._older + self._newer, [], []
-        self._settle(unsettled)
-
-    def close(self) -> None:
-        self._producer.close(timeout=1)
-
-    def _settle(self, futures: list[Any]) -> None:
-        began = time.monotonic()
-        for future in futures:
-            while not future.is_done:
-                time.sleep(0.002)
-                if self._stop.is_set() and time.monotonic() - began > _GRACE_S:
-                    raise UserError(f"stopped before Kafka had taken every message for '{self.topic}'")
-            if future.exception:
-                raise self._refusal(future.exception)
-
-    def _refusal(self, error: Exception) -> UserError:
-        """Not a KafkaError, which a consumer's loop would retry as if the message had been sent."""
-        return UserError(f"Kafka did not take a message for '{self.topic}': {error}")
-
-
-def publish(played: Iterable[Played], publisher: Publisher, keep_times: bool, per_message: int = 1) -> int:
+def publish(played: Iterable[Played], producer: Producer, keep_times: bool, per_message: int = 1) -> int:
     """Send samples keyed by UE, stamped from now on unless `keep_times`. Gives their number."""
     count, shift, next_sweep = 0, None, 0.0
     waiting: defaultdict[bytes, list[bytes]] = defaultdict(list)
 
+    def send_bundle(ue: bytes, lines: list[bytes]) -> None:
+        value = b"\n".join(lines)
+        if len(lines) > 1 and len(ue) + len(value) > min(producer.max_message_bytes, MAX_MESSAGE_BYTES):
+            send_bundle(ue, lines[: len(lines) // 2])
+            send_bundle(ue, lines[len(lines) // 2 :])
+        else:
+            producer.send(ue, value)
+
     def send_waiting() -> None:
         for ue, lines in waiting.items():
-            publisher.send(ue, b"\n".join(lines))
+            send_bundle(ue, lines)
         waiting.clear()
 
     for samples, times in played:
@@ -101,15 +39,15 @@ def publish(played: Iterable[Played], publisher: Publisher, keep_times: bool, pe
         ues, rows = (column.cast(pa.binary()).to_pylist() for column in (samples[UE], json_rows(samples)))
         for ue, row in zip(ues, rows, strict=True):
             if per_message == 1:
-                publisher.send(ue, row)
+                producer.send(ue, row)
             else:
                 waiting[ue].append(row)
                 if len(waiting[ue]) == per_message:
-                    publisher.send(ue, b"\n".join(waiting.pop(ue)))
+                    send_bundle(ue, waiting.pop(ue))
         count += len(rows)
         if times[-1] >= next_sweep:  # UEs that have left will never fill their message.
             send_waiting()
             next_sweep = times[-1] + 10 * per_message
     send_waiting()
-    publisher.flush()
+    producer.flush()
     return count

@@ -6,32 +6,30 @@ import os
 import re
 import stat
 import uuid
-from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
 
 from stream_monitor.monitor import Monitor
+from stream_monitor.partitions import Progress
 from throughput_core.archive import DamagedError, Format, replacing
 from throughput_core.errors import UserError
 from throughput_core.stored import Stored
 
 log = logging.getLogger(__name__)
 
-FORMAT = Format("checkpoint", version=1, max_bytes=64 << 30)
+FORMAT = Format("checkpoint", version=2, max_bytes=64 << 30)
 _NEEDS_SAME_MODEL = ("adaptive.", "drift.", "river.")
 
 
-class _Info(msgspec.Struct):
-    topic: str
-    offsets: dict[int, int]
+class _Info(Progress, kw_only=True):
     model: str | None
     ues: int
 
 
 class StateFolder:
-    def __init__(self, folder: Path, topic: str) -> None:
-        self._path, self._topic = folder / "checkpoint", topic
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "checkpoint"
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             found = folder.stat()
@@ -53,24 +51,24 @@ class StateFolder:
         except OSError as error:
             raise UserError(f"cannot use the state folder {folder}: {error.strerror}") from error
 
-    def save(self, monitor: Monitor, homes: Stored, offsets: Mapping[int, int]) -> None:
+    def save(self, monitor: Monitor, homes: Stored, progress: Progress) -> None:
         arrays = {k: v for prefix, part in _parts(monitor, homes).items() for k, v in part.snapshot(prefix).items()}
-        info = _Info(self._topic, dict(offsets), _identity(monitor), len(monitor.scorer.history.ues))
+        info = _Info(**msgspec.structs.asdict(progress), model=_identity(monitor), ues=len(monitor.scorer.history.ues))
         with replacing(self._path, mode=0o600) as file:
             FORMAT.write(file, info, arrays)
 
-    def load(self, monitor: Monitor, homes: Stored) -> dict[int, int]:
-        """Restore what still applies. Gives, for each partition, the offset up to which it is known."""
+    def load(self, monitor: Monitor, homes: Stored, topic: str, group: str) -> Progress:
+        """Restore what still applies. Gives how far the topic had been read."""
         if not self._path.exists():
-            return {}
+            return Progress(topic, group=group)
         try:
             with FORMAT.read(self._path) as (_, json, arrays):
                 info = msgspec.json.decode(json, type=_Info)
         except DamagedError as error:
             aside = self._path.replace(self._path.with_name("checkpoint.damaged"))
             log.error("%s; it is set aside as %s, and history will be rebuilt from the topic", error, aside)
-            return {}
-        if info.topic != self._topic:
+            return Progress(topic, group=group)
+        if info.topic != topic:
             raise UserError(f"{self._path} belongs to the topic '{info.topic}': use another --state folder")
         if info.ues >= len(monitor.scorer.history.ues.rows):
             raise UserError(f"{self._path} holds {info.ues:,} UEs: raise --max-ues, or delete it")
@@ -81,7 +79,7 @@ class StateFolder:
             if is_same_model or prefix not in _NEEDS_SAME_MODEL:
                 part.restore(arrays, prefix)
         log.info("restored %s UEs from %s", f"{info.ues:,}", self._path)
-        return info.offsets
+        return Progress(topic, info.offsets, info.topic_id, group, info.committed if info.group == group else {})
 
 
 def _identity(monitor: Monitor) -> str | None:

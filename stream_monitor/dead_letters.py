@@ -1,19 +1,19 @@
 """Sends what was rejected to a topic, with the reason and the origin as headers."""
 
-from replay.publisher import Publisher
 from stream_monitor.messages import Bad
+from throughput_core.kafka.producer import Producer
 
 # A broker takes about 1 MiB unless told otherwise, and refusing a dead letter would stop the daemon.
 PART_BYTES = 900_000
 
 
 class DeadLetters:
-    def __init__(self, publisher: Publisher) -> None:
-        self._publisher = publisher
+    def __init__(self, producer: Producer) -> None:
+        self._producer, self._part_bytes = producer, min(PART_BYTES, producer.max_message_bytes)
 
     def send(self, bad: Bad) -> None:
         record = bad.record
-        starts = range(0, max(len(bad.content), 1), PART_BYTES)
+        starts = range(0, max(len(bad.content), 1), self._part_bytes)
         origin = {"topic": record.topic, "partition": record.partition, "offset": record.offset}
         # Parts must stay in order, which needs a key.
         key = record.key if record.key and len(record.key) < 1000 else str(record.partition).encode()
@@ -25,7 +25,7 @@ class DeadLetters:
                 "part": f"{number}/{len(starts)}",
             }
             headers = [(name, str(value).encode()) for name, value in about.items()]
-            self._publisher.send(key, bad.content[start : start + PART_BYTES], headers)
+            self._producer.send(key, bad.content[start : start + self._part_bytes], headers)
 
     def flush(self) -> None:
-        self._publisher.flush()
+        self._producer.flush()

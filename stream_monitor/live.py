@@ -3,45 +3,30 @@
 import logging
 import time
 from collections.abc import Sequence
-from typing import Any
-
-from kafka import KafkaConsumer, errors
-from kafka.errors import KafkaError
+from contextlib import closing
 
 from replay.columns import ReadOptions
 from replay.jsonlines import LineDecoder
-from replay.publisher import DELIVERY_TIMEOUT_S
 from replay.tally import Tally
 from stream_monitor.checkpoint import StateFolder
 from stream_monitor.daemon import BATCH_ROWS, Daemon
 from stream_monitor.dead_letters import DeadLetters
 from stream_monitor.logbook import THROTTLED
 from stream_monitor.messages import Bad, decode
-from stream_monitor.partitions import Homes, Partitions
+from stream_monitor.partitions import Homes, Partitions, Progress
 from stream_monitor.plans import Subscription
 from stream_monitor.status import KafkaStatus
-from throughput_core.errors import UserError
 from throughput_core.fields import TIME
 from throughput_core.inputs import Input
-from throughput_core.kafka import Connection
+from throughput_core.kafka.connection import Connection
+from throughput_core.kafka.consumer import Consumer, Message, UnavailableError
 from throughput_core.samples import numbers
 
 log = logging.getLogger(__name__)
 
 COMMIT_EVERY_S = 1.0
 RIVER_TIME_SHARE, _RIVER_BURST_S = 0.05, 0.02
-_PERMANENT = (
-    errors.AuthorizationError,
-    errors.CorruptRecordError,
-    errors.FencedInstanceIdError,
-    errors.InconsistentGroupProtocolError,
-    errors.InvalidGroupIdError,
-    errors.InvalidSessionTimeoutError,
-    errors.UnsupportedCodecError,
-    errors.UnsupportedVersionError,
-)
-_POLL_MS = 200
-_TOPIC_GRACE_S = 5.0
+_BRIEF_WAIT_S = 3.0  # A shorter wait, as in any rebalance, is not logged.
 
 
 class _RiverBudget:
@@ -77,83 +62,61 @@ class LiveFeed:
         daemon.on_model = lambda model: self._read_inputs(model.info.inputs)
         self.dead_letters: DeadLetters | None = None
         self._homes = Homes(daemon.monitor.scorer.history)
-        self._state = StateFolder(subscription.state, subscription.topic) if subscription.state else None
-        self._known_to = self._state.load(daemon.monitor, self._homes) if self._state else {}
+        self._state = StateFolder(subscription.state) if subscription.state else None
+        self._progress = Progress(subscription.topic)
+        if self._state:
+            self._progress = self._state.load(daemon.monitor, self._homes, subscription.topic, subscription.group)
         self._river_budget = _RiverBudget()
         if challenger := daemon.monitor.scorer.challenger:
             challenger.has_time = self._river_budget.has_time
-        self._committed_at = self._checkpointed_at = self._heard_at = time.monotonic()
+        self._committed_at = self._checkpointed_at = self._cause_since = time.monotonic()
+        self._logged_cause: str | None = None
         self._poll_size = 100
 
     def run(self) -> None:
         self._daemon.status.waiting_for = "Kafka"
         if challenger := self._daemon.monitor.scorer.challenger:
             _ = challenger.forest  # Import River before joining the group, so that no sample waits for it.
-        consumer = self._connection.connect(
-            KafkaConsumer,
-            self._daemon.stop,
-            group_id=self._subscription.group,
-            group_instance_id=self._state.member if self._state else None,
-            enable_auto_commit=False,
-            auto_offset_reset="earliest",
-            allow_auto_create_topics=False,
-            isolation_level="read_committed",
-            session_timeout_ms=10_000,
-            heartbeat_interval_ms=1000,
-            max_poll_interval_ms=(DELIVERY_TIMEOUT_S + 60) * 1000,
-            fetch_max_wait_ms=100,
-            fetch_max_bytes=16 << 20,
-            metadata_max_age_ms=30_000,
-        )
-        try:
+        subscription, member = self._subscription, self._state.member if self._state else None
+        consumer = Consumer(self._connection, subscription.topic, subscription.group, member, self._daemon.stop)
+        with closing(consumer):
+            consumer.join()
             self._consume(consumer)
-        finally:
-            consumer.close(autocommit=False, timeout_ms=2000)
 
-    def _consume(self, consumer: Any) -> None:
+    def _consume(self, consumer: Consumer) -> None:
         daemon, subscription = self._daemon, self._subscription
-        self._require_topic(consumer)
         partitions = Partitions(
-            consumer, self._status, self._homes, self._known_to, subscription.start_ms, subscription.rewind
+            consumer, self._status, self._homes, self._progress, subscription.start_ms, subscription.rewind
         )
-        consumer.subscribe([subscription.topic], listener=partitions)
-        daemon.status.waiting_for = "partitions"
-        while daemon.beat() and not (subscription.stop_at_end and partitions.is_at_goal):
+        while daemon.beat():
             try:
-                self._step(consumer, partitions)
-            except _PERMANENT as error:
-                hint = ": was the --state folder copied?" if isinstance(error, errors.FencedInstanceIdError) else ""
-                raise UserError(f"cannot read {subscription.topic}: {error!r}{hint}") from error
-            except KafkaError as error:
-                self._connection.check_welcome(error)
-                log.warning("Kafka is unavailable or rebalancing, retrying: %r", error, extra=THROTTLED)
-                daemon.status.waiting_for = "Kafka"
-                partitions.unsettle()
+                self._wait_for(partitions.follow())
+                if subscription.stop_at_end and not daemon.status.waiting_for and not self._status.is_catching_up:
+                    break
+                if time.monotonic() - self._committed_at >= COMMIT_EVERY_S:
+                    is_due = time.monotonic() - self._checkpointed_at >= subscription.checkpoint_every_s
+                    self._commit(partitions, with_checkpoint=is_due)
+                if polled := consumer.poll(self._poll_size):
+                    self._score(*partitions.divide(polled))
+            except UnavailableError as error:
+                log.warning("Kafka is unavailable or rebalancing, retrying: %s", error, extra=THROTTLED)
+                self._wait_for("Kafka")
                 daemon.stop.wait(0.2)
         try:
             self._commit(partitions, with_checkpoint=True)
-        except KafkaError as error:
-            log.warning("the last commit failed, so the latest samples will be scored again: %r", error)
+        except UnavailableError as error:
+            log.warning("the last commit failed, so the latest samples will be scored again: %s", error)
 
-    def _step(self, consumer: Any, partitions: Partitions) -> None:
-        polled = consumer.poll(_POLL_MS, self._poll_size)
-        if not partitions.is_settled:
-            self._daemon.status.waiting_for = self._daemon.status.waiting_for or "partitions"
-            partitions.settle()  # This seeks, so what was just polled will come again.
-            self._heard_at = 0
-            return
-        now = time.monotonic()
-        if polled:
-            self._score(*partitions.divide(polled))
-        elif now - self._heard_at > COMMIT_EVERY_S:
-            partitions.catch_up_with_consumer()
-        else:
-            now = self._heard_at
-        self._heard_at, self._daemon.status.waiting_for = now, None
-        partitions.measure()
-        if time.monotonic() - self._committed_at >= COMMIT_EVERY_S:
-            is_due = time.monotonic() - self._checkpointed_at >= self._subscription.checkpoint_every_s
-            self._commit(partitions, with_checkpoint=is_due)
+    def _wait_for(self, cause: str | None) -> None:
+        status, now = self._daemon.status, time.monotonic()
+        if cause != status.waiting_for:
+            status.waiting_for, self._cause_since = cause, now
+        if cause != self._logged_cause and (not cause or now - self._cause_since > _BRIEF_WAIT_S):
+            if cause:
+                log.warning("waiting for %s", cause)
+            else:
+                log.info("no longer waiting for %s", self._logged_cause)
+            self._logged_cause = cause
 
     def _commit(self, partitions: Partitions, with_checkpoint: bool) -> None:
         """docs/kafka.md says what a crash after each step means."""
@@ -166,10 +129,10 @@ class LiveFeed:
         partitions.commit()
         # 3. Save history and the online learners, with those offsets.
         if with_checkpoint and self._state:
-            self._state.save(self._daemon.monitor, self._homes, partitions.known_to)
+            self._state.save(self._daemon.monitor, self._homes, partitions.progress)
             self._checkpointed_at = time.monotonic()
 
-    def _score(self, old: list[Any], new: list[Any]) -> None:
+    def _score(self, old: list[Message], new: list[Message]) -> None:
         count = 0
         if old:
             samples, origins, _ = decode(old, self._silent_decoder)
@@ -198,18 +161,6 @@ class LiveFeed:
         if self.dead_letters:
             self.dead_letters.send(bad)
             self._status.dead_letters += 1
-
-    def _require_topic(self, consumer: Any) -> None:
-        topic, deadline = self._subscription.topic, time.monotonic() + _TOPIC_GRACE_S
-        while not self._daemon.stop.is_set():
-            try:
-                if topic in consumer.topics():
-                    return
-                if time.monotonic() > deadline:
-                    raise UserError(f"Kafka has no topic '{topic}', or we may not read it")
-            except KafkaError as error:
-                self._connection.check_welcome(error)
-            self._daemon.stop.wait(0.5)
 
     def _read_inputs(self, inputs: Sequence[Input]) -> None:
         options = self._options.for_inputs(inputs)

@@ -39,5 +39,6 @@ def configure() -> None:
     handler.addFilter(_Throttle())
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("kafka").setLevel(logging.CRITICAL + 1)  # It logs every retry; the adapter says what matters.
     for package in ("stream_monitor", "batch_trainer", "replay", "throughput_core"):
         logging.getLogger(package).setLevel(logging.INFO)

@@ -10,8 +10,8 @@ from replay.jsonlines import LineDecoder, line_starts
 from replay.tally import Reason
 from stream_monitor.sinks import Origins
 from throughput_core.samples import Samples
+from throughput_core.wire import MAX_MESSAGE_BYTES
 
-MAX_MESSAGE_BYTES = 1 << 20
 _MOST_BAD_LINES = 100  # A message of more broken lines, and no sample, is rejected once, whole.
 _INDENTED = (b"{\n", b"{\r\n")  # How one object begins that is spread over many lines.
 

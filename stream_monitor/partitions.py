@@ -1,26 +1,23 @@
-"""Where the daemon stands in each partition, through rebalances, restarts and retention."""
+"""Where the daemon stands in each partition, through rebalances, restarts, retention and deletion."""
 
 import logging
 import time
 from bisect import bisect_left
-from collections.abc import Collection
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any
 
+import msgspec
 import numpy as np
-from kafka import ConsumerRebalanceListener, TopicPartition
-from kafka.structs import OffsetAndMetadata
 
 from stream_monitor.logbook import THROTTLED
 from stream_monitor.status import KafkaStatus
 from throughput_core.features import FIRST, Features, History
 from throughput_core.jit import Array, kernel
+from throughput_core.kafka.consumer import Bounds, Consumer, Message
 from throughput_core.keytable import SideTable
 
 log = logging.getLogger(__name__)
 
-TIMEOUT_MS = 3000
 _RESUME_REWINDS = 20  # Whole histories are worth a longer re-read than rebuilding them from nothing.
 
 
@@ -51,6 +48,16 @@ def _note(homes: Array, slots: Array, status: Array, partitions: Array) -> Array
     return strays
 
 
+class Progress(msgspec.Struct):
+    """What a checkpoint knows of the topic."""
+
+    topic: str
+    offsets: dict[int, int] = {}  # For each partition, the offset up to which history is in memory.
+    topic_id: str | None = None
+    group: str | None = None
+    committed: dict[int, int] = {}  # The broker forgets these once the group has been away for a week.
+
+
 @dataclass
 class _Cursor:
     next: int  # The next offset to read.
@@ -60,146 +67,128 @@ class _Cursor:
     end: int
 
 
-class Partitions(ConsumerRebalanceListener):  # type: ignore[misc]
-    """The listener runs on kafka-python's I/O thread, so it only notes that something changed."""
-
+class Partitions:
     def __init__(
         self,
-        consumer: Any,
+        consumer: Consumer,
         status: KafkaStatus,
         homes: Homes,
-        known_to: dict[int, int],
+        progress: Progress,
         start_ms: int | None,
         rewind: int,
     ) -> None:
-        self._consumer, self._status, self._homes = consumer, status, homes
+        self._consumer, self._status, self._homes, self.progress = consumer, status, homes, progress
         self._start_ms, self._rewind = start_ms, rewind
         self._created_ms = int(time.time() * 1000)
-        self.known_to = known_to  # For each partition, the offset up to which history is in memory.
-        self._cursors: dict[TopicPartition, _Cursor] = {}
+        self._cursors: dict[int, _Cursor] = {}
         self._scored_to: dict[int, int] = {}  # By this process, in partitions that it may get back.
-        self._assignments = self._settled = 0
-        self._is_rebalancing = True
+        self._epoch = consumer.epoch
+        self._announced: list[int] | None = None
+        self._first_assigned: list[int] = []
 
-    def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
-        self._is_rebalancing = True
-        # If a poll times out during a join that new metadata caused, kafka-python 3.0 forgets to finish it.
-        self._consumer._coordinator.request_rejoin()
+    def follow(self) -> str | None:
+        """Call before each poll. Opens the partitions that can be read, and says what the rest wait for."""
+        consumer = self._consumer
+        self._follow_topic()
+        assigned = consumer.assigned
+        if assigned is None or self._epoch != consumer.epoch:
+            self._cursors, self._epoch = {}, consumer.epoch
+        if not consumer.has_coordinator():
+            return "Kafka"
+        if not consumer.has_topic:
+            return f"the topic '{consumer.topic}', which has been deleted"
+        if assigned is None:
+            return "partitions"
+        if assigned != self._announced:
+            log.info("assigned partitions: %s", ", ".join(map(str, assigned)) or "none")
+            self._announced, self._first_assigned = assigned, self._first_assigned or assigned
+        with_leader = {number for number in assigned if consumer.has_leader(number)}
+        if unopened := with_leader - self._cursors.keys():
+            consumer.refresh()  # Offsets mean nothing unless it is still the same topic.
+            if consumer.topic_id not in (self.progress.topic_id, None) or not consumer.has_topic:
+                return "partitions"
+            for number, bounds in consumer.bounds(unopened).items():
+                self._cursors[number] = self._open(number, bounds)
+        self._measure(assigned, with_leader)
+        unread = [str(number) for number in assigned if number not in with_leader or number not in self._cursors]
+        return f"a leader of partition{'s' * (len(unread) > 1)} {', '.join(unread)}" if unread else None
 
-    def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
-        self._assignments += 1
-        self._is_rebalancing = False
+    def _follow_topic(self) -> None:
+        consumer, progress = self._consumer, self.progress
+        earlier, progress.topic_id = progress.topic_id, consumer.topic_id or progress.topic_id
+        if earlier not in (progress.topic_id, None):
+            unread, self._status.lag = sum(self._status.lag.values()), {}
+            self._status.lost_messages += unread
+            message = "the topic %s was deleted and created again, and is read from its beginning (%d seen unread)"
+            log.error(message, consumer.topic, unread)
+            self._scored_to, progress.offsets, progress.committed, self._start_ms = {}, {}, {}, 0
+            consumer.pause_all()
 
-    @property
-    def is_settled(self) -> bool:
-        return not self._is_rebalancing and self._settled == self._assignments
-
-    @property
-    def is_at_goal(self) -> bool:
-        return self.is_settled and all(cursor.next >= cursor.goal for cursor in self._cursors.values())
-
-    def unsettle(self) -> None:
-        """Have `settle` seek again, as polled records may have been dropped."""
-        self._settled = -1
-
-    def settle(self) -> None:
-        """After an assignment, seek each partition to where its history must be rebuilt from."""
-        assignments, consumer = self._assignments, self._consumer
-        if self._is_rebalancing:
-            return
-        assigned = sorted(consumer.assignment())
-        firsts, ends = (ask(assigned, TIMEOUT_MS) for ask in (consumer.beginning_offsets, consumer.end_offsets))
-        self._cursors = {each: self._open(each, firsts[each], ends[each]) for each in assigned}
-        self._settled = assignments
-        if self._start_ms is None and assigned:  # A partition added later is read from this moment, not its end.
-            self._start_ms = self._created_ms
-        log.info("assigned partitions: %s", ", ".join(str(each.partition) for each in assigned) or "none")
-        self.measure()
-
-    def _open(self, partition: TopicPartition, first: int, end: int) -> _Cursor:
-        number = partition.partition
-        committed = self._consumer.committed(partition, timeout_ms=TIMEOUT_MS)
-        scored_to = max(committed or 0, self._scored_to.get(number, 0))
-        if committed is None and number not in self._scored_to:
-            scored_to = self._starting_offset(partition, first, end)
-        if scored_to > end:
+    def _open(self, number: int, bounds: Bounds) -> _Cursor:
+        """Seek to where the partition's history must be rebuilt from."""
+        consumer, known_to = self._consumer, self.progress.offsets
+        committed = consumer.committed(number)
+        scored_to = self._resuming_offset(number, bounds, committed)
+        if scored_to > bounds.end and scored_to > consumer.end_with_open_transactions(number):
             log.warning("partition %d ends before the group's offset %d: reading it again", number, scored_to)
-            scored_to = first
-        if scored_to < first:
-            self._report_loss(number, scored_to, first)
-            scored_to = first
-        self._scored_to[number] = scored_to
-        start = max(first, scored_to - self._rewind)
-        if max(first, scored_to - _RESUME_REWINDS * self._rewind) <= self.known_to.get(number, -1) <= scored_to:
-            start = self.known_to[number]
-        else:
+            scored_to = bounds.first
+        if (truncated_at := consumer.truncated_at.pop(number, scored_to)) < scored_to:
+            log.warning("partition %d went back from offset %d to %d", number, scored_to, truncated_at)
+            scored_to = max(truncated_at, bounds.first)
+        if scored_to < bounds.first:
+            self._status.lost_messages += bounds.first - scored_to
+            message = "retention deleted %d messages of partition %d before they were read (offsets %d to %d)"
+            log.error(message, bounds.first - scored_to, number, scored_to, bounds.first - 1, extra=THROTTLED)
+            scored_to = bounds.first
+        if not max(bounds.first, scored_to - _RESUME_REWINDS * self._rewind) <= known_to.get(number, -1) <= scored_to:
             self._homes.forget(number)
-        self.known_to[number] = start
-        self._consumer.seek(partition, start)
-        return _Cursor(start, scored_to, committed, end, end)
+            known_to[number] = max(bounds.first, scored_to - self._rewind)
+        self._scored_to[number] = scored_to
+        consumer.read_from(number, known_to[number])
+        return _Cursor(known_to[number], scored_to, committed, bounds.end, bounds.end)
 
-    def _starting_offset(self, partition: TopicPartition, first: int, end: int) -> int:
-        if not self._start_ms:
-            return end if self._start_ms is None else first
-        found = self._consumer.offsets_for_times({partition: self._start_ms}, TIMEOUT_MS)[partition]
-        return found.offset if found else end
+    def _resuming_offset(self, number: int, bounds: Bounds, committed: int | None) -> int:
+        if committed is not None or number in self._scored_to:
+            return max(committed or 0, self._scored_to.get(number, 0))
+        if number in self.progress.committed:
+            return self.progress.committed[number]
+        if self._start_ms is None and number in self._first_assigned:
+            return bounds.end
+        # Even from the latest offset, a partition added later is read from the daemon's start.
+        start_ms = self._created_ms if self._start_ms is None else self._start_ms
+        return self._consumer.offset_at(number, start_ms, default=bounds.end) if start_ms else bounds.first
 
-    def divide(self, polled: dict[TopicPartition, list[Any]]) -> tuple[list[Any], list[Any]]:
-        """The records to rehearse and those to score. From here on they count as read."""
-        old: list[Any] = []
-        new: list[Any] = []
-        for partition, records in polled.items():  # This may fail, so nothing counts as read before it.
-            self._explain_jump(partition, self._cursors[partition], records[0].offset)
-        for partition, records in polled.items():
-            cursor, number = self._cursors[partition], partition.partition
-            split = bisect_left(records, cursor.scored_to, key=attrgetter("offset"))
-            old += records[:split]
-            new += records[split:]
-            self._advance(number, cursor, records[-1].offset + 1)
+    def _measure(self, assigned: list[int], with_leader: set[int]) -> None:
+        for number, cursor in self._cursors.items():
+            self._advance(number, self._consumer.position(number))
+            cursor.end = max(cursor.end, self._consumer.last_seen_end(number))
+        lag = {number: max(cursor.end - cursor.scored_to, 0) for number, cursor in self._cursors.items()}
+        self._status.lag = dict.fromkeys(assigned, 0) | lag
+        self._status.is_catching_up = any(c.next < c.goal for n, c in self._cursors.items() if n in with_leader)
+
+    def divide(self, polled: dict[int, list[Message]]) -> tuple[list[Message], list[Message]]:
+        """The messages to rehearse and those to score. From here on they count as read."""
+        old: list[Message] = []
+        new: list[Message] = []
+        for number, messages in polled.items():
+            split = bisect_left(messages, self._cursors[number].scored_to, key=attrgetter("offset"))
+            old += messages[:split]
+            new += messages[split:]
+            self._advance(number, messages[-1].offset + 1)
         return old, new
 
-    def _advance(self, number: int, cursor: _Cursor, offset: int) -> None:
-        self.known_to[number] = cursor.next = offset
+    def _advance(self, number: int, offset: int) -> None:
+        cursor = self._cursors[number]
+        self.progress.offsets[number] = cursor.next = offset
         self._scored_to[number] = cursor.scored_to = max(cursor.scored_to, offset)
 
-    def _explain_jump(self, partition: TopicPartition, cursor: _Cursor, offset: int) -> None:
-        if offset < cursor.next:
-            log.warning("partition %d went back from offset %d to %d", partition.partition, cursor.next, offset)
-            cursor.scored_to = cursor.goal = offset
-        elif offset > cursor.scored_to:
-            # Compaction and transactions leave gaps too, but do not move the partition's beginning.
-            first = self._consumer.beginning_offsets([partition], TIMEOUT_MS)[partition]
-            if first > cursor.scored_to:
-                self._report_loss(partition.partition, cursor.scored_to, min(first, offset))
-                cursor.scored_to = min(first, offset)
-
-    def _report_loss(self, number: int, start: int, end: int) -> None:
-        self._status.lost_to_retention += end - start
-        message = "retention deleted %d messages of partition %d before they were read (offsets %d to %d)"
-        log.error(message, end - start, number, start, end - 1, extra=THROTTLED)
-
-    def catch_up_with_consumer(self) -> None:
-        """On an idle feed: check that the broker answers, and step over offsets that hold no message."""
-        ends = self._consumer.end_offsets(list(self._cursors), TIMEOUT_MS)
-        for partition, cursor in self._cursors.items():
-            cursor.end = ends[partition]
-            if (
-                cursor.next < cursor.end
-                and (position := self._consumer.position(partition, TIMEOUT_MS) or 0) > cursor.next
-            ):
-                self._explain_jump(partition, cursor, position)
-                self._advance(partition.partition, cursor, position)
-
-    def measure(self) -> None:
-        for partition, cursor in self._cursors.items():
-            cursor.end = max(cursor.end, self._consumer.highwater(partition) or 0)
-        self._status.lag = {each.partition: max(c.end - c.scored_to, 0) for each, c in self._cursors.items()}
-        self._status.is_catching_up = not self.is_at_goal
-
     def commit(self) -> None:
-        moved = {each: cursor for each, cursor in self._cursors.items() if cursor.committed != cursor.scored_to}
-        if moved:
-            offsets = {each: OffsetAndMetadata(cursor.scored_to, "", -1) for each, cursor in moved.items()}
-            self._consumer.commit(offsets, TIMEOUT_MS)
-        for cursor in moved.values():
-            cursor.committed = cursor.scored_to
+        assigned = self._consumer.assigned
+        if assigned is None or not self._consumer.has_topic:
+            return
+        cursors = {number: cursor for number, cursor in self._cursors.items() if number in assigned}
+        if moved := {number: each.scored_to for number, each in cursors.items() if each.committed != each.scored_to}:
+            self._consumer.commit(moved, self.progress.topic_id)
+        for number, cursor in cursors.items():
+            self.progress.committed[number] = cursor.committed = cursor.scored_to
+        self.progress.committed = {n: offset for n, offset in self.progress.committed.items() if n in assigned}

@@ -17,7 +17,7 @@ from throughput_core.samples import texts
 from throughput_core.wire import csv_lines, json_lines, json_rows
 
 if TYPE_CHECKING:
-    from replay.publisher import Publisher
+    from throughput_core.kafka.producer import Producer
 
 Origins = Mapping[str, Array]  # Partition, offset and position of each sample; empty for files.
 
@@ -84,20 +84,20 @@ class ScoreFile:
 class ScoreTopic:
     """One JSON message for each score, keyed by UE."""
 
-    def __init__(self, publisher: "Publisher") -> None:
-        self._publisher = publisher
+    def __init__(self, producer: "Producer") -> None:
+        self._producer = producer
 
     def write(self, scores: Scores, origins: Origins) -> None:
         rows = score_rows(scores, origins)
         ues, values = (column.cast(pa.binary()).to_pylist() for column in (rows[UE], json_rows(rows)))
         for ue, value in zip(ues, values, strict=True):
-            self._publisher.send(ue, value)
+            self._producer.send(ue, value)
 
     def flush(self) -> None:
-        self._publisher.flush()
+        self._producer.flush()
 
     def close(self) -> None:
-        self._publisher.close()
+        self._producer.close()
 
 
 def recordings(folder: Path) -> list[Path]:

@@ -13,7 +13,7 @@ _SLOW_AFTER_S = 10.0
 class KafkaStatus:
     lag: dict[int, int] = field(default_factory=dict)  # Messages, for each assigned partition.
     is_catching_up: bool = False
-    lost_to_retention: int = 0
+    lost_messages: int = 0
     ues_on_two_partitions: int = 0
     dead_letters: int = 0
 

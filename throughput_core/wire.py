@@ -7,6 +7,8 @@ import pyarrow.csv
 
 from throughput_core.samples import text_bytes
 
+MAX_MESSAGE_BYTES = 1 << 20
+
 
 def json_rows(rows: pa.RecordBatch) -> pa.Array:
     """Each row as a JSON object without its missing values. The first column is never missing.

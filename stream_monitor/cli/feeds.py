@@ -26,7 +26,7 @@ from throughput_core.errors import UserError
 
 if TYPE_CHECKING:
     from replay.columns import ReadOptions
-    from throughput_core.kafka import Connection
+    from throughput_core.kafka.connection import Connection
 
 log = logging.getLogger(__name__)
 
@@ -140,14 +140,15 @@ def replay(
 
     from replay import playback
     from replay.logs import Logs
-    from replay.publisher import Publisher, publish
+    from replay.publisher import publish
     from stream_monitor.signals import stop_on_signals
-    from throughput_core.kafka import StoppedError
+    from throughput_core.kafka.connection import StoppedError
+    from throughput_core.kafka.producer import Producer
 
     if not connection:
         raise UserError("replay needs --kafka")
     logs, stop = Logs(paths, options.with_columns(inputs or ())), stop_on_signals()
     played = playback.as_fleet(logs.read_all(), fleet, loop) if fleet else playback.in_turn(logs, loop)
-    with suppress(StoppedError), closing(Publisher(connection, topic, stop, may_create=True)) as publisher:
-        count = publish(playback.paced(played, speed, stop), publisher, keep_times, per_message)
+    with suppress(StoppedError), closing(Producer(connection, topic, stop, may_create=True)) as producer:
+        count = publish(playback.paced(played, speed, stop), producer, keep_times, per_message)
         log.info("published %s samples to %s; %s rejected", f"{count:,}", topic, f"{logs.tally.rejected.total():,}")

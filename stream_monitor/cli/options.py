@@ -15,7 +15,7 @@ from throughput_core.fields import DEFAULT_CEILING_MBPS, MBPS_PER_UNIT
 
 if TYPE_CHECKING:
     from replay.columns import ReadOptions
-    from throughput_core.kafka import Connection
+    from throughput_core.kafka.connection import Connection
 
 
 def _print_version(is_wanted: bool) -> None:
@@ -114,21 +114,26 @@ def connecting(
     ] = None,
     sasl_mechanism: Annotated[
         Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None,
-        option("--sasl-mechanism", "Log in with SASL.", case_sensitive=False),
+        option(
+            "--sasl-mechanism", "Log in with SASL. OAuth, Kerberos and AWS IAM are not supported.", case_sensitive=False
+        ),
     ] = None,
     sasl_username: Annotated[str | None, option("--sasl-username", "The SASL user.", "NAME")] = None,
     sasl_password_file: Annotated[
         Path | None, option("--sasl-password-file", "Or set STREAM_MONITOR_SASL_PASSWORD.", "FILE")
     ] = None,
+    kafka_option: Annotated[
+        list[str] | None, option("--kafka-option", "Another client setting, but no secret. Repeatable.", "KEY=VALUE")
+    ] = None,
 ) -> "Connection | None":
     if not kafka:
         return None
-    from throughput_core.kafka import Connection
+    from throughput_core.kafka.connection import Connection
+    from throughput_core.kafka.options import parse_options
 
     certificates = tls_ca, tls_cert, tls_key, secret("TLS_KEY_PASSWORD", tls_key_password_file)
-    return Connection(
-        kafka, tls, *certificates, sasl_mechanism, sasl_username, secret("SASL_PASSWORD", sasl_password_file)
-    )
+    login = sasl_mechanism, sasl_username, secret("SASL_PASSWORD", sasl_password_file)
+    return Connection(kafka, tls, *certificates, *login, parse_options(kafka_option or ()))
 
 
 def with_groups(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -31,7 +31,7 @@ from throughput_core.fields import ACTIVE, CELL, DIRECTION, LATITUDE, LONGITUDE,
 from throughput_core.model import Model
 
 if TYPE_CHECKING:
-    from throughput_core.kafka import Connection
+    from throughput_core.kafka.connection import Connection
 
 _ALWAYS_READ = frozenset((ACTIVE, CELL, DIRECTION, RADIO, LATITUDE, LONGITUDE, *TRACKED))
 
@@ -56,19 +56,19 @@ def run_logs(plan: RunPlan, options: ReadOptions, paths: Sequence[Path]) -> None
 
 
 def run_kafka(plan: RunPlan, options: ReadOptions, connection: "Connection", subscription: Subscription) -> None:
-    from replay.publisher import Publisher
     from stream_monitor.dead_letters import DeadLetters
     from stream_monitor.live import LiveFeed
-    from throughput_core.kafka import StoppedError
+    from throughput_core.kafka.connection import StoppedError
+    from throughput_core.kafka.producer import Producer
 
     daemon = _daemon(plan, is_replay=False)
     options = options if plan.record else replace(options, wanted=_ALWAYS_READ)
     feed = LiveFeed(daemon, connection, subscription, options)
     with _running(daemon, plan, f"topic {subscription.topic}", is_live=True) as stack, suppress(StoppedError):
         if topic := subscription.scores_topic:
-            daemon.sinks.append(stack.enter_context(closing(ScoreTopic(Publisher(connection, topic, daemon.stop)))))
+            daemon.sinks.append(stack.enter_context(closing(ScoreTopic(Producer(connection, topic, daemon.stop)))))
         if topic := subscription.dead_letter_topic:
-            feed.dead_letters = DeadLetters(stack.enter_context(closing(Publisher(connection, topic, daemon.stop))))
+            feed.dead_letters = DeadLetters(stack.enter_context(closing(Producer(connection, topic, daemon.stop))))
         feed.run()
 
 

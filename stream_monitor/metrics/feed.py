@@ -27,6 +27,8 @@ def collect(daemon: Daemon, page: Page) -> None:
     if kafka:
         page.gauge("assigned_partitions", "Partitions assigned to this daemon.")(len(kafka.lag))
         page.gauge("lag_messages", "Messages in those partitions that are not yet scored.")(sum(kafka.lag.values()))
-        page.counter("lost_messages", "Messages that retention deleted before they were read.")(kafka.lost_to_retention)
+        page.counter("lost_messages", "Messages deleted before they were read, by retention or with the topic.")(
+            kafka.lost_messages
+        )
         page.counter("misrouted_ues", "UEs seen on more than one partition.")(kafka.ues_on_two_partitions)
         page.counter("dead_letters", "Rejected lines and messages sent to the dead-letter topic.")(kafka.dead_letters)

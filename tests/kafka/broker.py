@@ -39,18 +39,20 @@ def download():
 
 
 class Broker:
-    """With `secured`, it also listens with SASL over TLS and with mutual TLS."""
+    """With `secured`, it also listens with SASL over TLS and with mutual TLS. `joining` is another of its cluster."""
 
-    def __init__(self, folder, port=None, secured=False):
+    def __init__(self, folder, port=None, secured=False, joining=None, settings=None):
         download()
         self.folder, self.port = Path(folder), port or free_port()
         self.address = f"127.0.0.1:{self.port}"
-        controller = f"127.0.0.1:{free_port()}"
+        self.folder.mkdir(exist_ok=True)
+        self.controller = joining.controller if joining else f"127.0.0.1:{free_port()}"
+        self.cluster_id = joining.cluster_id if joining else uuid.uuid4().hex[:21] + "A"
         listeners = {"PLAINTEXT": self.address}
         settings = {
-            "process.roles": "broker,controller",
-            "node.id": 1,
-            "controller.quorum.voters": f"1@{controller}",
+            "process.roles": "broker" if joining else "broker,controller",
+            "node.id": 2 if joining else 1,
+            "controller.quorum.voters": f"1@{self.controller}",
             "controller.listener.names": "CONTROLLER",
             "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL",
             "log.dirs": self.folder / "data",
@@ -63,16 +65,18 @@ class Broker:
             "group.initial.rebalance.delay.ms": 0,
             "log.cleaner.dedupe.buffer.size": 4 << 20,
             "log.retention.bytes": 2 << 30,
-        }
+        } | (settings or {})
         if secured:
             self.sasl_address, self.mutual_address = (f"127.0.0.1:{free_port()}" for _ in range(2))
             listeners |= {"SASL_SSL": self.sasl_address, "SSL": self.mutual_address}
             settings |= self._security()
         settings["advertised.listeners"] = ",".join(f"{name}://{at}" for name, at in listeners.items())
-        settings["listeners"] = f"{settings['advertised.listeners']},CONTROLLER://{controller}"
+        settings["listeners"] = settings["advertised.listeners"] + (
+            "" if joining else f",CONTROLLER://{self.controller}"
+        )
         self._settings = self.folder / "server.properties"
         self._settings.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
-        storage = ["format", "--cluster-id", uuid.uuid4().hex[:21] + "A", "--config", self._settings]
+        storage = ["format", "--cluster-id", self.cluster_id, "--config", self._settings]
         scram = ["--add-scram", f"SCRAM-SHA-512=[name={USER},password={PASSWORD}]"]
         if self._java("kafka.tools.StorageTool", *storage, *scram).wait():
             raise RuntimeError((self.folder / "broker.log").read_text())
@@ -131,16 +135,21 @@ class Broker:
     def admin(self):
         return KafkaAdminClient(bootstrap_servers=self.address)
 
-    def topic(self, partitions=4, **configs):
-        name = f"topic-{uuid.uuid4().hex[:8]}"
+    def topic(self, partitions=4, name=None, **configs):
+        """`partitions` is their number, or the broker of each."""
+        name = name or f"topic-{uuid.uuid4().hex[:8]}"
+        if isinstance(partitions, int):
+            layout = {"num_partitions": partitions, "replication_factor": 1}
+        else:
+            layout = {"assignments": {number: [node] for number, node in enumerate(partitions)}}
         with closing(self.admin()) as admin:
-            admin.create_topics({name: {"num_partitions": partitions, "replication_factor": 1, "configs": configs}})
+            admin.create_topics({name: layout | {"configs": configs}})
         return name
 
-    def send(self, topic, messages, **settings):
+    def send(self, topic, messages, partition=None, **settings):
         """Each message is a key and a value."""
         with closing(KafkaProducer(bootstrap_servers=self.address, linger_ms=20, **settings)) as producer:
-            for sent in [producer.send(topic, value, key) for key, value in messages]:
+            for sent in [producer.send(topic, value, key, partition=partition) for key, value in messages]:
                 sent.get(60)
 
     def read(self, topic):

@@ -6,9 +6,10 @@ import time
 
 import pandas as pd
 
-from replay.publisher import Publisher, publish
+from replay.publisher import publish
 from tests.support import Running, cli, read_scores, wait_for
-from throughput_core.kafka import Connection
+from throughput_core.kafka.connection import Connection
+from throughput_core.kafka.producer import Producer
 
 ORIGIN = ["partition", "offset", "position"]
 
@@ -27,9 +28,9 @@ def fault_run(broker, folder, model_file, played, kills):
     ]
 
     def send():
-        publisher = Publisher(Connection(broker.address), topic, threading.Event())
-        publish(rounds.pop(0), publisher, keep_times=True)
-        publisher.close()
+        producer = Producer(Connection(broker.address), topic, threading.Event())
+        publish(rounds.pop(0), producer, keep_times=True)
+        producer.close()
 
     def meanwhile_send():
         sender = threading.Thread(target=send)

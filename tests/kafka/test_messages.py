@@ -168,3 +168,19 @@ def test_each_direction_of_a_ue_has_its_own_history_from_kafka_and_from_files(br
         assert "the last value's MAE is 0.00 Mbit/s" in done.stdout
     cli("train", log, "--out", tmp_path / "model", "--trials", 1)
     assert Model.load(tmp_path / "model").info.held_out["last_value"].mae == 0
+
+
+@pytest.mark.parametrize(
+    ("option", "complaint"),
+    [
+        ("sasl.jaas.config=hunter2", "TLS and SASL have settings of their own"),
+        ("enable.auto.commit=true", "not a Kafka option that can be set"),
+        ("client.idd=hunter2", "did you mean 'client_id'"),
+        ("fetch.min.bytes=hunter2", "cannot take this value"),
+        ("hunter2", "KEY=VALUE"),
+        ("request.timeout.ms=1", "do not fit together"),
+    ],
+)
+def test_a_kafka_option_that_cannot_work_is_named_without_its_value(broker, one_sample, option, complaint):
+    errors = drain(broker, one_sample, "--kafka-option", option, fails=True).stderr
+    assert complaint in errors and "hunter2" not in errors

@@ -21,8 +21,9 @@ from throughput_core.samples import numbers
 
 def restarted(folder, model, river="off"):
     monitor = Monitor(Scorer(model, river), {"1m": 60})
-    state, homes = StateFolder(folder, "samples"), Homes(monitor.scorer.history)
-    return monitor, state.load(monitor, homes), lambda: state.save(monitor, homes, {0: 1})
+    state, homes = StateFolder(folder), Homes(monitor.scorer.history)
+    progress = state.load(monitor, homes, "samples", "group")
+    return monitor, progress.offsets, lambda: state.save(monitor, homes, progress)
 
 
 @pytest.mark.parametrize("release", sorted(Path(__file__).parent.glob("v[0-9]*")), ids=lambda path: path.name)
@@ -52,12 +53,12 @@ def test_river_is_restored_unless_its_version_has_changed(model, feed, tmp_path,
 
 def test_a_damaged_checkpoint_is_set_aside_or_was_not_harmed(tmp_path):
     release, set_aside = Path(__file__).with_name("v1"), 0
-    model, state = Model.load(release / "simulated.model"), StateFolder(tmp_path, "samples")
+    model, state = Model.load(release / "simulated.model"), StateFolder(tmp_path)
 
     def restored(data):
         (tmp_path / "checkpoint").write_bytes(data)
         monitor = Monitor(Scorer(model, max_ues=100), {})
-        offsets = state.load(monitor, Homes(monitor.scorer.history))
+        offsets = state.load(monitor, Homes(monitor.scorer.history), "samples", "group").offsets
         return offsets and [offsets, *(part.tobytes() for part in monitor.scorer.adaptive.snapshot().values())]
 
     whole = (release / "checkpoint").read_bytes()
@@ -70,7 +71,7 @@ def test_a_damaged_checkpoint_is_set_aside_or_was_not_harmed(tmp_path):
 
 def test_a_damaged_member_name_is_replaced(tmp_path):
     (tmp_path / "lock").write_bytes(b"stream-monitor-\xff" + b"0" * 40)
-    member = StateFolder(tmp_path, "samples").member
+    member = StateFolder(tmp_path).member
     assert re.fullmatch("[a-z0-9-]+", member) and (tmp_path / "lock").read_text() == f"{member}\n"
 
 
@@ -78,4 +79,4 @@ def test_a_state_folder_that_others_can_write_is_refused(tmp_path):
     (tmp_path / "checkpoint").touch()
     tmp_path.chmod(0o777)
     with pytest.raises(UserError, match="writable by no other"):
-        StateFolder(tmp_path, "samples")
+        StateFolder(tmp_path)
