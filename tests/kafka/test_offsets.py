@@ -1,0 +1,150 @@
+"""Topics, groups and transactions that change under the daemon."""
+
+import signal
+import threading
+import time
+from contextlib import closing, contextmanager
+
+import pytest
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.structs import OffsetAndMetadata
+
+from tests.kafka.test_messages import drain, sample
+from tests.support import Running, read_scores, wait_for
+
+
+def numbered(start, end):
+    return [(b"a", sample("a", second)) for second in range(start, end)]
+
+
+def following(broker, topic, folder, *more):
+    return Running(folder, "--kafka", broker.address, "--topic", topic, "--group", topic, "--river", "off", *more)
+
+
+def delete(broker, topic):
+    with closing(broker.admin()) as admin:
+        admin.delete_topics([topic])
+        wait_for(lambda: topic not in admin.list_topics())
+
+
+@contextmanager
+def transactions(broker, topic):
+    with closing(KafkaProducer(bootstrap_servers=broker.address, transactional_id=topic)) as producer:
+        producer.init_transactions()
+
+        def begin(messages):
+            producer.begin_transaction()
+            for key, value in messages:
+                producer.send(topic, value, key, partition=0).get(30)
+            return producer
+
+        yield begin
+
+
+@pytest.mark.parametrize("how", ["watching", "frozen", "stopped"])
+def test_a_topic_that_is_created_again_is_read_from_its_beginning(broker, tmp_path, how):
+    topic, scores = broker.topic(1), tmp_path / "scores.csv"
+    options = ["--state", tmp_path / "state", "--scores", scores, "--from", "latest"]
+    with following(broker, topic, tmp_path, *options) as daemon:
+        daemon.wait_until("ready")
+        broker.send(topic, numbered(0, 100))
+        daemon.wait_until("samples_total", 100)
+        if how == "stopped":
+            daemon.stop()
+        elif how == "frozen":
+            daemon.process.send_signal(signal.SIGSTOP)
+        delete(broker, topic)
+        if how == "watching":
+            wait_for(
+                lambda: daemon.get("/readyz") == (503, f"waiting for the topic '{topic}', which has been deleted\n")
+            )
+        broker.send(broker.topic(1, topic), numbered(100, 400))
+        if how == "stopped":
+            output = drain(broker, topic, *options).stderr
+        else:
+            daemon.process.send_signal(signal.SIGCONT)
+            wait_for(lambda: daemon.metrics()("samples_total") >= 400 and daemon.get("/readyz")[0] == 200)
+            daemon.stop()
+            output = daemon.output
+    assert set(read_scores(scores)["time"]) == set(range(400))
+    assert "deleted and created again" in output
+
+
+@pytest.mark.parametrize(("retained_from", "lost"), [(0, 0), (130, 30)])
+def test_when_the_groups_offsets_have_expired_the_checkpoints_count(broker, tmp_path, retained_from, lost):
+    topic, state = broker.topic(1), ["--state", tmp_path / "state", "--kafka-option", "session.timeout.ms=6000"]
+    broker.send(topic, numbered(0, 100))
+    drain(broker, topic, *state)
+    broker.send(topic, numbered(100, 200))
+    with closing(broker.admin()) as admin:
+        admin.delete_records({TopicPartition(topic, 0): retained_from})
+        wait_for(lambda: admin.delete_groups([topic]) and not admin.list_group_offsets(topic)[topic])
+    done = drain(broker, topic, *state)
+    assert f"\n{100 - lost} samples (" in done.stdout
+    assert (f"retention deleted {lost} messages" in done.stderr) == bool(lost)
+    assert f"\n{200 - retained_from} samples (" in drain(broker, topic, *state, "--group", f"{topic}-new").stdout
+
+
+def test_messages_that_retention_takes_from_a_running_daemon_are_counted(broker, tmp_path):
+    broker.send(topic := broker.topic(1), numbered(0, 10))
+    with following(broker, topic, tmp_path) as daemon, closing(broker.admin()) as admin:
+        daemon.wait_until("samples_total", 10)
+        daemon.process.send_signal(signal.SIGSTOP)
+        time.sleep(0.5)  # Its last fetch comes back empty.
+        broker.send(topic, numbered(10, 30))
+        admin.delete_records({TopicPartition(topic, 0): 25})
+        daemon.process.send_signal(signal.SIGCONT)
+        assert daemon.wait_until("samples_total", 15)("lost_messages_total") == 15
+
+
+@pytest.mark.parametrize("is_added_meanwhile", [False, True])
+def test_partitions_added_around_a_quick_restart_are_read(broker, tmp_path, is_added_meanwhile):
+    def add_partition():
+        with closing(broker.admin()) as admin:
+            admin.create_partitions({topic: 2})
+        broker.send(topic, numbered(0, 10), partition=1)
+
+    topic, state = broker.topic(1), ["--state", tmp_path / "state"]
+    drain(broker, topic, *state)
+    if is_added_meanwhile:
+        add_partition()
+    with following(broker, topic, tmp_path, *state) as daemon:
+        daemon.wait_until("ready")
+        if not is_added_meanwhile:
+            add_partition()
+        assert daemon.wait_until("samples_total", 10)("assigned_partitions") == 2
+
+
+def test_an_offset_behind_an_open_transaction_is_kept(broker):
+    broker.send(topic := broker.topic(1), numbered(0, 100))
+    with transactions(broker, topic) as begin:
+        transaction = begin(numbered(100, 110))
+        # As `kafka-consumer-groups --reset-offsets --to-latest` would.
+        with closing(KafkaConsumer(bootstrap_servers=broker.address, group_id=topic)) as other:
+            other.commit({TopicPartition(topic, 0): OffsetAndMetadata(110, "", -1)})
+        assert "\n0 samples (" in drain(broker, topic).stdout
+        transaction.commit_transaction()
+    broker.send(topic, numbered(110, 115))
+    assert "\n5 samples (" in drain(broker, topic).stdout
+
+
+def test_a_quiet_partition_that_ends_in_markers_has_caught_up_while_another_is_busy(broker, tmp_path):
+    topic, done = broker.topic(2), threading.Event()
+    with transactions(broker, topic) as begin:
+        begin(numbered(0, 10)).commit_transaction()
+        begin(numbered(10, 20)).abort_transaction()
+
+    def endlessly():
+        while not done.wait(0.01):
+            yield b"b", sample("b", time.time())
+
+    sender = threading.Thread(target=broker.send, args=(topic, endlessly(), 1))
+    sender.start()
+    try:
+        with following(broker, topic, tmp_path) as daemon:
+            daemon.wait_until("samples_total", 100)
+            wait_for(lambda: daemon.metrics()("catching_up") == 0, seconds=15)
+            assert daemon.metrics()("lost_messages_total") == 0
+    finally:
+        done.set()
+        sender.join()
