@@ -35,6 +35,6 @@ def feed():
 
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):
-    program("java"), program("mvn")
+    program("java"), program("mvn"), program("openssl")
     with Broker(tmp_path_factory.mktemp("kafka"), secured=True) as running:
         yield running

@@ -84,8 +84,11 @@ class Broker:
     def _security(self):
         import trustme
 
-        authority, folder = trustme.CA(), self.folder
-        authority.cert_pem.write_to_path(folder / "ca.pem")
+        folder = self.folder
+        files = ["-keyout", folder / "ca.key", "-out", folder / "ca.pem"]  # As most guides make a CA.
+        request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=Test CA", *files]
+        subprocess.run(request, check=True, capture_output=True)
+        authority = trustme.CA.from_pem((folder / "ca.pem").read_bytes(), (folder / "ca.key").read_bytes())
         for name, identity in (("server", "127.0.0.1"), ("client", "client.example")):
             issued = authority.issue_cert(identity)
             (folder / f"{name}.pem").write_bytes(_pkcs8(issued.private_key_pem) + issued.cert_chain_pems[0].bytes())

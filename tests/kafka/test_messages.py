@@ -1,7 +1,9 @@
 import json
 import random
+import ssl
 from collections import Counter
 from contextlib import closing
+from threading import Event
 
 import pandas as pd
 import pytest
@@ -9,6 +11,8 @@ from kafka import TopicPartition
 
 from tests.kafka.broker import PASSWORD, USER
 from tests.support import Running, cli, read_scores, real_logs, write_log
+from throughput_core.kafka.connection import Connection
+from throughput_core.kafka.consumer import Consumer
 from throughput_core.model import Model
 
 
@@ -184,3 +188,16 @@ def test_each_direction_of_a_ue_has_its_own_history_from_kafka_and_from_files(br
 def test_a_kafka_option_that_cannot_work_is_named_without_its_value(broker, one_sample, option, complaint):
     errors = drain(broker, one_sample, "--kafka-option", option, fails=True).stderr
     assert complaint in errors and "hunter2" not in errors
+
+
+def test_a_plain_openssl_ca_is_trusted_with_the_defaults_of_python_3_13(broker, one_sample, monkeypatch):
+    def strict_context(lenient=ssl.create_default_context, **options):
+        context = lenient(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", strict_context)
+    files = {"ca_file": broker.folder / "ca.pem", "cert_file": broker.folder / "client.pem"}
+    with closing(Consumer(Connection(broker.mutual_address, **files), one_sample, "tls", None, Event())) as consumer:
+        consumer.join()
+        assert consumer.bounds([0]) == {0: (0, 1)}

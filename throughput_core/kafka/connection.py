@@ -99,6 +99,8 @@ class Connection:
         file = self.ca_file
         try:
             context = ssl.create_default_context(cafile=file)
+            if file:  # Python 3.13 wants extensions of a CA that `openssl req -x509` does not add.
+                context.verify_flags &= ~ssl.VERIFY_X509_STRICT
             if file := self.cert_file:
                 context.load_cert_chain(file, self.key_file, self.key_password or "")
         except OSError as error:
