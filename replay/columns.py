@@ -196,7 +196,7 @@ def _bind_given(name: str, given: str, header: Sequence[str], layout: Layout) ->
         column = replace(column, unit="km/h")
     if binding := _bind(column, header):
         return binding
-    raise UserError(f"it has no column '{printable(given)}' for {name}. Its columns: {_listed(header)}")
+    raise UserError(f"it has no column '{printable(given)}' for {name}. Its columns: {listed_names(header)}")
 
 
 def _rate_columns(header: Sequence[str]) -> list[str]:
@@ -234,13 +234,15 @@ def _bind_throughput(binding: Binding | None, header: Sequence[str], unit: str |
 def _ask_for_throughput(header: Sequence[str]) -> str:
     if likely := _rate_columns(header):
         return (
-            f"several columns could be the throughput: {_listed(likely)}. "
+            f"several columns could be the throughput: {listed_names(likely)}. "
             f"Choose one, for example --column 'throughput={printable(likely[0].strip())}'"
         )
-    return f"no column looks like throughput. Name it with --column throughput=NAME. Its columns: {_listed(header)}"
+    return (
+        f"no column looks like throughput. Name it with --column throughput=NAME. Its columns: {listed_names(header)}"
+    )
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed_names(names: Sequence[str]) -> str:
     # Long numbers are left out: in a file without a header they could identify a subscriber.
     shown = [printable(name.strip(), 40) for name in names if name.strip() and not re.search(r"\d{7}", name)]
     return ", ".join(shown[:30]) + (", …" if len(shown) > 30 else "")

@@ -5,18 +5,19 @@ import time
 from collections.abc import Sequence
 from contextlib import closing
 
-from replay.columns import ReadOptions
+from replay.columns import ReadOptions, listed_names
 from replay.jsonlines import LineDecoder
 from replay.tally import Tally
 from stream_monitor.checkpoint import StateFolder
 from stream_monitor.daemon import BATCH_ROWS, Daemon
 from stream_monitor.dead_letters import DeadLetters
 from stream_monitor.logbook import THROTTLED
-from stream_monitor.messages import Bad, decode
+from stream_monitor.messages import Bad, decode, keys_of
 from stream_monitor.partitions import Homes, Partitions, Progress
 from stream_monitor.plans import Subscription
 from stream_monitor.status import KafkaStatus
-from throughput_core.fields import TIME
+from throughput_core.errors import UserError
+from throughput_core.fields import REQUIRED, TIME
 from throughput_core.inputs import Input
 from throughput_core.kafka.connection import Connection
 from throughput_core.kafka.consumer import Consumer, Message, UnavailableError
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 
 COMMIT_EVERY_S = 1.0
 RIVER_TIME_SHARE, _RIVER_BURST_S = 0.05, 0.02
+_REJECTIONS_STUDIED = 100
 _BRIEF_WAIT_S = 3.0  # A shorter wait, as in any rebalance, is not logged.
 
 
@@ -72,6 +74,8 @@ class LiveFeed:
         self._committed_at = self._checkpointed_at = self._cause_since = time.monotonic()
         self._logged_cause: str | None = None
         self._poll_size = 100
+        self._rejected_keys: dict[str, None] = {}
+        self._has_complained = False
 
     def run(self) -> None:
         self._daemon.status.waiting_for = "Kafka"
@@ -82,6 +86,8 @@ class LiveFeed:
         with closing(consumer):
             consumer.join()
             self._consume(consumer)
+        if complaint := self._why_nothing_is_accepted():
+            raise UserError(complaint)
 
     def _consume(self, consumer: Consumer) -> None:
         daemon, subscription = self._daemon, self._subscription
@@ -124,8 +130,13 @@ class LiveFeed:
         self._daemon.flush()
         if self.dead_letters:
             self.dead_letters.flush()
-        # 2. Commit the offsets.
         self._committed_at = time.monotonic()
+        if complaint := self._why_nothing_is_accepted():  # With the right settings, these can still be scored.
+            if not self._has_complained:
+                log.warning("so far, %s", complaint)
+            self._has_complained = True
+            return
+        # 2. Commit the offsets.
         partitions.commit()
         # 3. Save history and the online learners, with those offsets.
         if with_checkpoint and self._state:
@@ -156,11 +167,29 @@ class LiveFeed:
 
     def _reject(self, bad: Bad) -> None:
         self._daemon.tally.rejected[bad.reason] += 1
+        if self._daemon.tally.rejected.total() <= _REJECTIONS_STUDIED:
+            self._rejected_keys |= dict.fromkeys(keys_of(bad.content)[:100])
         origin = bad.record.topic, bad.record.partition, bad.record.offset, bad.position
         log.warning("rejected %s, partition %d, offset %d, position %d: %s", *origin, bad.reason, extra=THROTTLED)
         if self.dead_letters:
             self.dead_letters.send(bad)
             self._status.dead_letters += 1
+
+    def _why_nothing_is_accepted(self) -> str | None:
+        rejected = +self._daemon.tally.rejected
+        if self._daemon.monitor.samples or not rejected:
+            return None
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in rejected.items())
+        needed = ", ".join(self._options.columns.get(name, name) for name in REQUIRED)
+        seen = (
+            f"Their keys: {listed_names(list(self._rejected_keys))}"
+            if self._rejected_keys
+            else "None was a JSON object"
+        )
+        return (
+            f"every message of {self._subscription.topic} was rejected ({reasons}), and no offset was committed. "
+            f"{seen}. A sample needs {needed}; --column FIELD=NAME and --unit say what a feed has instead"
+        )
 
     def _read_inputs(self, inputs: Sequence[Input]) -> None:
         options = self._options.for_inputs(inputs)

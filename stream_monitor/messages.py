@@ -1,14 +1,17 @@
 """Kafka messages in; samples, their origins and the bad lines out."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from replay.jsonlines import LineDecoder, line_starts
 from replay.tally import Reason
 from stream_monitor.sinks import Origins
+from throughput_core.kafka.consumer import Message
 from throughput_core.samples import Samples
 from throughput_core.wire import MAX_MESSAGE_BYTES
 
@@ -17,7 +20,7 @@ _INDENTED = (b"{\n", b"{\r\n")  # How one object begins that is spread over many
 
 
 class Bad(NamedTuple):
-    record: Any
+    record: Message
     position: int  # The line within the message, from 0.
     reason: Reason
     content: bytes  # That line, or the whole message if it could not be split.
@@ -29,7 +32,7 @@ class Decoded(NamedTuple):
     bad: list[Bad]
 
 
-def decode(records: Sequence[Any], decoder: LineDecoder) -> Decoded:
+def decode(records: Sequence[Message], decoder: LineDecoder) -> Decoded:
     """All messages are parsed as one text, and each line is then traced back to its message."""
     values, bad = list(map(attrgetter("value"), records)), []
     sizes = np.fromiter(map(len, values), np.int64, len(values)) if all(values) else None
@@ -63,6 +66,12 @@ def decode(records: Sequence[Any], decoder: LineDecoder) -> Decoded:
         for name in ("partition", "offset")
     }
     return Decoded(samples, origins | {"position": positions[lines]}, bad)
+
+
+def keys_of(line: bytes) -> list[str]:
+    with suppress(ValueError, RecursionError):
+        return list(msgspec.json.decode(line, type=dict[str, msgspec.Raw]))
+    return []
 
 
 def _why_unreadable(value: bytes | None) -> Reason | None:

@@ -36,6 +36,8 @@ class Monitor:
         self.lock = threading.Lock()  # Held by whoever reads or changes the figures.
         self.samples = self.late_samples = self.drift_alarms = 0
         self._absent_for: Counter[str] = Counter()
+        self._present: Counter[str] = Counter()  # For each input, of
+        self._offered: Counter[str] = Counter()  # the samples scored by a model that has it.
 
     def use(self, model: Model) -> None:
         with self.lock:
@@ -59,13 +61,24 @@ class Monitor:
             message = "cell %s has collapsed: its active UEs get far less than its recent %.1f Mbit/s"
             log.warning(message, cell.name, cell.level_mbps, extra=THROTTLED)
         if lost:
-            log.warning("the feed lacks inputs that the model was trained on: %s", ", ".join(lost), extra=THROTTLED)
+            log.warning(
+                "the last %d samples lack inputs that the model was trained on: %s",
+                ABSENT_SAMPLES,
+                ", ".join(lost),
+                extra=THROTTLED,
+            )
         return scores
 
     def missing_inputs(self) -> dict[str, bool]:
         """For each input that training mostly had: whether the feed lacks it."""
         limit = min(ABSENT_SAMPLES, self.samples)
         return {printable(name): count >= limit for name, count in self._absent_for.items()}
+
+    def scarce_inputs(self) -> dict[str, float]:
+        """The share of the whole run's samples that had an input, where that is under half of training's."""
+        ranges = self.scorer.model.info.ranges if self.scorer.model else {}
+        shares = {name: self._present[name] / count for name, count in self._offered.items() if name in ranges}
+        return {printable(name): share for name, share in shares.items() if share < ranges[name].presence / 2}
 
     def _follow_inputs(self, scores: Scores) -> list[str]:
         """Gives the inputs that have just gone missing."""
@@ -74,9 +87,11 @@ class Monitor:
         lost = []
         for each, values in zip(model.info.inputs, scores.features.values[len(HISTORY_FEATURES) :], strict=True):
             if model.info.ranges[each.name].presence >= 0.5:
-                before, since = self._absent_for[each.name], int(np.isnan(values[::-1]).argmin())
-                is_absent = np.isnan(values[-1 - since])
-                self._absent_for[each.name] = before + len(values) if is_absent else since
+                before, is_absent = self._absent_for[each.name], np.isnan(values)
+                present = len(values) - int(np.count_nonzero(is_absent))
+                self._absent_for[each.name] = int(is_absent[::-1].argmin()) if present else before + len(values)
+                self._present[each.name] += present
+                self._offered[each.name] += len(values)
                 if before < ABSENT_SAMPLES <= self._absent_for[each.name]:
                     lost.append(printable(each.name))
         return lost

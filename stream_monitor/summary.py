@@ -49,24 +49,28 @@ def closing_table(daemon: Daemon) -> Table:
         notes.append(
             f"The 90% interval held {coverage:.1%} of the samples, and was {number(totals.all.width_mbps)} Mbit/s wide."
         )
-    if missing := [name for name, is_missing in monitor.missing_inputs().items() if is_missing]:
-        notes.append(f"The feed lacks inputs that the model was trained on: {', '.join(missing)}.")
+    if scarce := [f"{name} (in {share:.0%} of the samples)" for name, share in monitor.scarce_inputs().items()]:
+        notes.append(f"The feed lacks inputs that the model was trained on: {', '.join(scarce)}.")
     return accuracy_table("The whole run", totals, monitor.scorer.predictors, " ".join(notes))
 
 
 def verdict(daemon: Daemon) -> str:
     monitor, whole = daemon.monitor, daemon.monitor.windows.totals().all
     baseline, own = whole.figures(LAST_VALUE), whole.figures(ADAPTIVE)
+    if not monitor.samples:
+        return "No sample was scored."
     if not baseline or not own:
         return f"Of {monitor.samples:,} samples, none followed another of its UE: {HISTORY_RULE}."
+    opening = f"Over the {whole.scored:,} of {monitor.samples:,} samples that followed another of their UE,"
+    hint = f" Most did not: {HISTORY_RULE}." if whole.scored < monitor.samples / 2 else ""
     if not monitor.scorer.model:
-        return f"Over {monitor.samples:,} samples the last value's MAE is {number(baseline.mae)} Mbit/s."
+        return f"{opening} the last value's MAE is {number(baseline.mae)} Mbit/s.{hint}"
     skill = own.skill(baseline) or 0
     against = f"{skill:.1%} lower than" if skill > 0 else "no better than"
     alarms = {0: "stayed off", 1: "came on once", 2: "came on twice"}.get(
         monitor.drift_alarms, f"came on {monitor.drift_alarms} times"
     )
     return (
-        f"Over {monitor.samples:,} samples the adaptive model's MAE is {number(own.mae)} Mbit/s, {against} "
-        f"the last value's {number(baseline.mae)}, and the drift alarm {alarms}."
+        f"{opening} the adaptive model's MAE is {number(own.mae)} Mbit/s, {against} "
+        f"the last value's {number(baseline.mae)}, and the drift alarm {alarms}.{hint}"
     )

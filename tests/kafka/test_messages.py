@@ -201,3 +201,13 @@ def test_a_plain_openssl_ca_is_trusted_with_the_defaults_of_python_3_13(broker, 
     with closing(Consumer(Connection(broker.mutual_address, **files), one_sample, "tls", None, Event())) as consumer:
         consumer.join()
         assert consumer.bounds([0]) == {0: (0, 1)}
+
+
+def test_a_feed_of_which_nothing_is_accepted_fails_with_its_keys_and_can_be_read_again(broker):
+    lines = [json.dumps({"rnti": 70, "stamp": second, "dl": 5, "001010000000001": 1}).encode() for second in range(50)]
+    broker.send(topic := broker.topic(1), [(b"70", line) for line in lines])
+    done = drain(broker, topic, fails=True)
+    assert "was rejected (50 no_throughput)" in done.stderr and "Their keys: rnti, stamp, dl." in done.stderr
+    assert "oldest first" not in done.stdout
+    names = ["--column", "ue_id=rnti", "--column", "time=stamp", "--column", "throughput=dl", "--unit", "mbps"]
+    assert "\n50 samples (" in drain(broker, topic, *names).stdout

@@ -94,7 +94,7 @@ def test_one_small_cell_among_50_000_is_flagged_and_idle_ues_are_no_outage():
 def test_a_feed_that_lacks_an_input_is_reported(model, feed, caplog):
     daemon = Daemon(Monitor(Scorer(model), {"1m": 60}))
     daemon.replay(in_turn([concatenate([feed[:500], feed[500:].drop_columns("sinr_db")])]))
-    assert "lacks inputs that the model was trained on: sinr_db" in caplog.text
+    assert "lack inputs that the model was trained on: sinr_db" in caplog.text
     assert [each.labels["input"] for each in scrape(daemon).named("input_missing") if each.value] == ["sinr_db"]
 
 

@@ -5,10 +5,12 @@ import subprocess
 import sys
 from contextlib import suppress
 
+import pyarrow as pa
 import pytest
 
 from replay.logs import Logs
 from tests.support import COMMAND, cli, write_log
+from throughput_core.samples import concatenate, with_column
 
 
 @pytest.fixture
@@ -127,3 +129,18 @@ def test_a_column_name_that_cannot_be_read_is_named(tmp_path, name, shown):
     log.write_text('{"ue_id": "a", "time": 1, "throughput_mbps": 1}\n')
     assert shown in cli("train", log, "--out", tmp_path / "model", "--input", name, fails=True).stderr
     assert shown in cli("describe", log, "--by", name, fails=True).stderr
+
+
+def test_the_verdict_counts_the_samples_behind_its_figures(log, feed, tmp_path):
+    strangers = with_column(feed, "ue_id", pa.array([str(max(row, 120)) for row in range(len(feed))]))
+    verdict = cli("run", write_log(log, strangers), "--river", "off", "--listen", "off").stdout.splitlines()[-1]
+    assert verdict.startswith("Over the 120 of 2,000 samples") and "Most did not" in verdict
+
+
+@pytest.mark.parametrize(("rows_with_it", "is_lacking"), [(1560, False), (200, True)])
+def test_an_input_is_lacking_at_the_end_only_if_the_whole_run_mostly_lacked_it(
+    log, feed, model_file, rows_with_it, is_lacking
+):
+    write_log(log, concatenate([feed[:rows_with_it], feed[rows_with_it:].drop_columns("sinr_db")]))
+    shown = " ".join(cli("run", log, "--model", model_file, "--river", "off", "--listen", "off").stdout.split())
+    assert ("lacks inputs" in shown) == ("sinr_db (in 10% of the samples)" in shown) == is_lacking
