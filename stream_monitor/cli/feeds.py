@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from stream_monitor.cli import unused
 from stream_monitor.cli.options import (
     LOGS_HELP,
     LogPaths,
@@ -97,8 +98,16 @@ def _start_ms(start: str) -> int | None:
     return max(int(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1000), 0)
 
 
+def _refuse_kafka_options(context: typer.Context, connection: "Connection", role: str) -> None:
+    from throughput_core.kafka.options import CONSUMER_OPTIONS, PRODUCER_OPTIONS
+
+    if keys := sorted(connection.options.keys() - (CONSUMER_OPTIONS if role == "reading" else PRODUCER_OPTIONS).keys()):
+        unused.refuse(context, "kafka-option", f"with {', '.join(keys)}, when only {role}")
+
+
 @with_groups(plan=_planning, options=reading, connection=connecting, subscription=_subscribing)
 def run(
+    context: typer.Context,
     plan: RunPlan,
     options: "ReadOptions",
     connection: "Connection | None",
@@ -109,10 +118,16 @@ def run(
     from stream_monitor.cli import session
 
     if paths:
-        if connection:
-            log.warning("logs were given, so Kafka is not used")
+        unused.refuse(context, unused.ONLY_FOR_KAFKA, "when logs are given, as Kafka is then not used")
+    unused.refuse_without_partner(context)
+    if plan.listen == "off":
+        unused.refuse(context, "watch-cell", "with --listen off")
+    if paths:
         session.run_logs(plan, options, paths)
     elif connection and subscription:
+        unused.refuse(context, "speed loop decimal", "with a Kafka topic")
+        if not (subscription.scores_topic or subscription.dead_letter_topic):
+            _refuse_kafka_options(context, connection, "reading")
         session.run_kafka(plan, options, connection, subscription)
     else:
         raise UserError("run needs logs, or --kafka and --topic")
@@ -120,6 +135,7 @@ def run(
 
 @with_groups(options=reading, connection=connecting)
 def replay(
+    context: typer.Context,
     options: "ReadOptions",
     connection: "Connection | None",
     paths: LogPaths,
@@ -147,6 +163,8 @@ def replay(
 
     if not connection:
         raise UserError("replay needs --kafka")
+    unused.refuse_without_partner(context)
+    _refuse_kafka_options(context, connection, "writing")
     logs, stop = Logs(paths, options.with_columns(inputs or ())), stop_on_signals()
     played = playback.as_fleet(logs.read_all(), fleet, loop) if fleet else playback.in_turn(logs, loop)
     with suppress(StoppedError), closing(Producer(connection, topic, stop, may_create=True)) as producer:

@@ -32,8 +32,8 @@ def load_file(context: typer.Context, path: Path | None) -> Path | None:
         raise UserError(f"cannot read the settings file {path}: {getattr(error, 'strerror', error)}") from error
 
     commands = context.find_root().command.commands.values()  # type: ignore[attr-defined]
-    known = {key for command in commands for key in _options(command)} - {"config"}
-    own, context.default_map = _options(context.command), {}
+    known = {key for command in commands for key in options_of(command)} - {"config"}
+    own, context.default_map = options_of(context.command), {}
     for written, value in settings.items():
         key = written.replace("_", "-")
         if key not in known:
@@ -44,7 +44,7 @@ def load_file(context: typer.Context, path: Path | None) -> Path | None:
     return path
 
 
-def _options(command: Any) -> dict[str, Any]:
+def options_of(command: Any) -> dict[str, Any]:
     return {each.opts[0].removeprefix("--"): each for each in command.params if each.opts[0].startswith("--")}
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from stream_monitor.cli import unused
 from stream_monitor.cli.options import (
     AsJson,
     By,
@@ -150,6 +151,7 @@ def compare(
 
 @with_groups(options=reading)
 def predict(
+    context: typer.Context,
     options: "ReadOptions",
     table: Annotated[Path, typer.Argument(metavar="TABLE", help="Places, one a row, with the model's inputs.")],
     model_path: Annotated[Path, option("--model", "A model from train --no-history.", "MODEL")],
@@ -160,6 +162,7 @@ def predict(
     from throughput_core.model import Model
     from throughput_core.wire import csv_lines
 
+    unused.refuse(context, "unit time-format ceiling", "with a table of places")
     model = Model.load(model_path)
     if model.history:
         raise UserError(f"{model_path} predicts from a UE's history: train a planning model with --no-history")

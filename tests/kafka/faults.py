@@ -17,10 +17,11 @@ ORIGIN = ["partition", "offset", "position"]
 def fault_run(broker, folder, model_file, played, kills):
     """Gives the disturbed run's scores, repeats included, and an undisturbed run's."""
     topic, chance = broker.topic(), random.Random(0)
-    common = ["--kafka", broker.address, "--topic", topic, "--model", model_file, "--checkpoint-every", 1]
+    common = ["--kafka", broker.address, "--topic", topic, "--model", model_file]
 
     def options(name):
-        return [*common, "--group", topic, "--state", folder / name, "--scores", folder / f"{name}.csv"]
+        state = ["--state", folder / name, "--checkpoint-every", 1]
+        return [*common, "--group", topic, *state, "--scores", folder / f"{name}.csv"]
 
     batches = list(played)
     rounds = [

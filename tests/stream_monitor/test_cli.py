@@ -144,3 +144,29 @@ def test_an_input_is_lacking_at_the_end_only_if_the_whole_run_mostly_lacked_it(
     write_log(log, concatenate([feed[:rows_with_it], feed[rows_with_it:].drop_columns("sinr_db")]))
     shown = " ".join(cli("run", log, "--model", model_file, "--river", "off", "--listen", "off").stdout.split())
     assert ("lacks inputs" in shown) == ("sinr_db (in 10% of the samples)" in shown) == is_lacking
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ("run log.csv --scores-topic out", "--scores-topic would do nothing when logs are given"),
+        ("run log.csv --kafka 127.0.0.1:1 --topic t --state s", "--kafka, --topic, --state would do nothing"),
+        ("run log.csv --record-max-mb 5", "--record-max-mb would do nothing without --record"),
+        ("run log.csv --watch-cell a --listen off", "--watch-cell would do nothing"),
+        ("run --kafka 127.0.0.1:1 --topic t --speed 2 --loop", "--speed, --loop would do nothing"),
+        ("run --kafka 127.0.0.1:1 --topic t --checkpoint-every 5", "without --state"),
+        ("run --kafka 127.0.0.1:1 --topic t --kafka-option linger.ms=1", "linger_ms, when only reading"),
+        ("replay log.csv --kafka 127.0.0.1:1 --topic t --tls-key key.pem", "without --tls-cert"),
+        ("replay log.csv --kafka 127.0.0.1:1 --topic t --kafka-option client.rack=a", "when only writing"),
+        ("predict log.csv --model m --unit kbps", "--unit would do nothing"),
+    ],
+)
+def test_an_option_that_would_do_nothing_is_an_error(log, arguments, complaint):
+    assert complaint in cli(*arguments.split(), cwd=log.parent, fails=True).stderr
+
+
+def test_a_settings_file_for_kafka_still_serves_a_replay_and_what_is_unused_is_named(log, tmp_path):
+    (tmp_path / "settings.toml").write_text(
+        'kafka = "127.0.0.1:1"\nscores-topic = "out"\nriver = "off"\nlisten = "off"'
+    )
+    assert "is then not used: kafka, scores-topic" in cli("run", log, "--config", tmp_path / "settings.toml").stderr

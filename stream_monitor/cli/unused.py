@@ -1,0 +1,41 @@
+"""An option that would do nothing is an error."""
+
+import logging
+
+import typer
+
+from stream_monitor.cli.settings import options_of
+from throughput_core.errors import UserError
+
+log = logging.getLogger(__name__)
+
+_LOGIN = "tls tls-ca tls-cert tls-key tls-key-password-file sasl-mechanism sasl-username sasl-password-file"
+ONLY_FOR_KAFKA = f"kafka kafka-option topic group from state checkpoint-every rewind scores-topic dead-letter-topic stop-at-end {_LOGIN}"
+_NEEDS = {
+    "checkpoint-every": "state",
+    "record-max-mb": "record",
+    "sasl-password-file": "sasl-mechanism",
+    "tls-key": "tls-cert",
+    "tls-key-password-file": "tls-cert",
+}
+
+
+def refuse(context: typer.Context, flags: str, circumstance: str) -> None:
+    """A settings file or the environment may serve other commands too, so those get a warning."""
+    sources = {flag: _source(context, flag) for flag in flags.split()}
+    if typed := [f"--{flag}" for flag, source in sources.items() if source == "COMMANDLINE"]:
+        raise UserError(f"{', '.join(typed)} would do nothing {circumstance}")
+    if ambient := [flag for flag, source in sources.items() if source != "DEFAULT"]:
+        log.warning("these settings do nothing %s: %s", circumstance, ", ".join(ambient))
+
+
+def refuse_without_partner(context: typer.Context) -> None:
+    for flag, partner in _NEEDS.items():
+        if _source(context, partner) == "DEFAULT":
+            refuse(context, flag, f"without --{partner}")
+
+
+def _source(context: typer.Context, flag: str) -> str:
+    option = options_of(context.command).get(flag)
+    source = option and context.get_parameter_source(option.name)
+    return source.name if source else "DEFAULT"
