@@ -10,7 +10,8 @@ from typing import Any
 import msgspec
 import rich.box
 import rich.table
-from rich.console import Console, Group
+from rich.cells import cell_len
+from rich.console import Console, Group, JustifyMethod
 from rich.live import Live
 from rich.text import Text
 
@@ -18,6 +19,8 @@ from batch_trainer.tables import Table
 from throughput_core.errors import printable
 
 log = logging.getLogger(__name__)
+
+_LONGEST_WHOLE_WORD = 20
 
 
 def _console() -> Console:
@@ -28,19 +31,39 @@ def _text(text: str, style: str = "") -> Text:
     return Text(printable(text, 2000), style)
 
 
-def _rendered(table: Table) -> Group:
-    grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for place, name in enumerate(table.columns):
-        grid.add_column(_text(name), justify="left" if place < table.text_columns else "right", overflow="fold")
-    for row in table.rows:
-        grid.add_row(*map(_text, row))
-    return Group(_text(table.title, "bold"), grid, *([_text(table.note, "dim")] if table.note else []), Text())
+def _rendered(table: Table, width: int) -> Group:
+    columns = [[printable(cell, 2000) for cell in column] for column in zip(table.columns, *table.rows, strict=True)]
+    grids = _grids(columns[: table.text_columns], columns[table.text_columns :], width)
+    return Group(_text(table.title, "bold"), *grids, *([_text(table.note, "dim")] if table.note else []), Text())
+
+
+def _grids(names: list[list[str]], figures: list[list[str]], width: int) -> list[rich.table.Table]:
+    """Rich would break names and numbers as readily as headings. Here only phrases wrap, or the table is split."""
+    columns = names + figures
+    words = ([word for cell in column for word in cell.split()] for column in columns)
+    widths = [min(max(map(cell_len, each), default=1), _LONGEST_WHOLE_WORD) for each in words]
+    gap = 2 if sum(widths) + 2 * (len(columns) - 1) <= width else 1
+    spare = width - sum(widths) - gap * (len(columns) - 1)
+    if spare < 0 and len(figures) > 1:
+        half = (len(figures) + 1) // 2
+        return _grids(names, figures[:half], width) + _grids(names, figures[half:], width)
+    for first_row in (1, 0):  # The cells are widened before the headings.
+        for place, column in enumerate(columns):
+            growth = max(min(max(map(cell_len, column[first_row:]), default=0) - widths[place], spare), 0)
+            widths[place], spare = widths[place] + growth, spare - growth
+    grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, gap - 1, 0, 0))
+    for place, column in enumerate(columns):
+        justify: JustifyMethod = "left" if place < len(names) else "right"
+        grid.add_column(Text(column[0]), justify=justify, overflow="fold", width=widths[place])
+    for row in zip(*(column[1:] for column in columns), strict=True):
+        grid.add_row(*map(Text, row))
+    return [grid]
 
 
 def show(tables: Iterable[Table], verdict: str) -> None:
     console = _console()
     for table in tables:
-        console.print(_rendered(table))
+        console.print(_rendered(table, console.width))
     console.print(_text(verdict, "bold"), soft_wrap=True)
 
 
@@ -76,6 +99,6 @@ def live(table: Callable[[], Table], line: Callable[[], str], log_every_s: float
     """A table that updates on a terminal, and a log line now and then elsewhere. Call the result often."""
     if sys.stdout.isatty():
         with Live(console=_console(), auto_refresh=False, transient=True, redirect_stderr=sys.stderr.isatty()) as area:
-            yield every(0.5, lambda: area.update(_rendered(table()), refresh=True))
+            yield every(0.5, lambda: area.update(_rendered(table(), area.console.width), refresh=True))
     else:
         yield every(log_every_s, lambda: log.info(line()))

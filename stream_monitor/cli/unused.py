@@ -9,8 +9,10 @@ from throughput_core.errors import UserError
 
 log = logging.getLogger(__name__)
 
-_LOGIN = "tls tls-ca tls-cert tls-key tls-key-password-file sasl-mechanism sasl-username sasl-password-file"
-ONLY_FOR_KAFKA = f"kafka kafka-option topic group from state checkpoint-every rewind scores-topic dead-letter-topic stop-at-end {_LOGIN}"
+ONLY_FOR_KAFKA = (
+    "kafka kafka-option topic group from state checkpoint-every rewind scores-topic dead-letter-topic stop-at-end "
+    "tls tls-ca tls-cert tls-key tls-key-password-file sasl-mechanism sasl-username sasl-password-file"
+)
 _NEEDS = {
     "checkpoint-every": "state",
     "record-max-mb": "record",

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 from contextlib import suppress
@@ -10,7 +11,8 @@ import pytest
 
 from replay.logs import Logs
 from tests.support import COMMAND, cli, write_log
-from throughput_core.samples import concatenate, with_column
+from throughput_core.accuracy import PREDICTORS
+from throughput_core.samples import concatenate, numbers, with_column
 
 
 @pytest.fixture
@@ -104,16 +106,29 @@ def test_recordings_stay_under_their_cap_and_train_reads_them(log, feed, tmp_pat
     cli("train", folder, "--out", tmp_path / "model", "--trials", 1)
 
 
-def test_a_terminal_gets_a_live_table(log):
+def on_a_terminal(*arguments):
     screen, terminal = pty.openpty()
-    command = [*COMMAND, "run", log, "--speed", "200", "--river", "off", "--listen", "off"]
-    with subprocess.Popen(command, stdout=terminal, stderr=terminal, env=os.environ | {"TERM": "xterm"}):
+    env = os.environ | {"TERM": "xterm", "COLUMNS": "80"}
+    with subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=terminal, stderr=terminal, env=env):
         os.close(terminal)
         shown = b""
         with suppress(OSError):
             while data := os.read(screen, 4096):
                 shown += data
-    assert b"The last 1m" in shown and b"The whole run" in shown
+    return re.sub(r"\x1b\[[\d;?]*\w", "", shown.decode())
+
+
+def test_a_terminal_gets_a_live_table(log):
+    shown = on_a_terminal("run", log, "--speed", 200, "--river", "off", "--listen", "off")
+    assert "The last 1m" in shown and "The whole run" in shown
+
+
+def test_no_name_or_number_is_broken_or_cut_at_80_columns(log, feed, model_file):
+    write_log(log, with_column(feed, "throughput_mbps", 20 * numbers(feed, "throughput_mbps")))
+    command = "run", log, "--model", model_file, "--listen", "off"
+    narrow, wide = (text.rpartition("The whole run")[2] for text in (on_a_terminal(*command), cli(*command).stdout))
+    rows = [line.split() for line in wide.splitlines() if line.startswith(PREDICTORS)]
+    assert len(rows) == 4 and all(row in [line.split() for line in narrow.splitlines()] for row in rows)
 
 
 def test_help_imports_no_heavy_library():
