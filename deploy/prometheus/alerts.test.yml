@@ -19,6 +19,43 @@ tests:
               summary: A daemon cannot be scraped.
               runbook: docs/runbook.md#streammonitordown
 
+  - name: a daemon is watched under any job name, and other programs are not
+    interval: 1m
+    input_series:
+      - series: up{job="north", instance="a"}
+        values: 1x5 0x600
+      - series: stream_monitor_ready{job="north", instance="a"}
+        values: 1x5 stale
+      - series: up{job="node", instance="a"}
+        values: 0x605
+    alert_rule_test:
+      - {eval_time: 5m, alertname: StreamMonitorDown, exp_alerts: []}
+      - eval_time: 10h
+        alertname: StreamMonitorDown
+        exp_alerts:
+          - exp_labels: {severity: critical, job: north, instance: a}
+            exp_annotations:
+              summary: A daemon cannot be scraped.
+              runbook: docs/runbook.md#streammonitordown
+
+  - name: a job that loses its targets fires beside one that has them
+    interval: 1m
+    input_series:
+      - series: up{job="stream-monitor", instance="a"}
+        values: 1x20
+      - series: up{job="south", instance="b"}
+        values: 1x5 stale
+      - series: stream_monitor_ready{job="south", instance="b"}
+        values: 1x5 stale
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: StreamMonitorDown
+        exp_alerts:
+          - exp_labels: {severity: critical, job: south}
+            exp_annotations:
+              summary: A daemon cannot be scraped.
+              runbook: docs/runbook.md#streammonitordown
+
   - name: a rebalance is quiet, and a long wait fires
     interval: 1m
     input_series:

@@ -2,8 +2,13 @@
 groups:
   - name: stream-monitor-feed
     rules:
+      # A daemon is known by its job's name, or by the metrics that it has served this week.
       - alert: StreamMonitorDown
-        expr: up{job="stream-monitor"} == 0 or absent(up{job="stream-monitor"})
+        expr: |
+          up{job=~".*stream.?monitor.*"} == 0
+          or (up == 0 and on (job, instance) last_over_time(stream_monitor_ready[1w]))
+          or (group by (job) (last_over_time(stream_monitor_ready[1h])) unless on (job) up)
+          or absent(up{job=~".*stream.?monitor.*"} or (up and on (job) last_over_time(stream_monitor_ready[1w])))
         for: 2m
         labels: {severity: critical}
         annotations:
