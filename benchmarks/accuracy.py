@@ -4,14 +4,20 @@ import numpy as np
 import pandas as pd
 from river.drift import ADWIN
 
-from batch_trainer.splits import ratio_interval, split
+from batch_trainer.splits import place_in_run, ratio_interval, split
 from benchmarks.workloads import DATA, SCRATCH, fleet_file, model_file, product, recorded
+from throughput_core.samples import with_column
 from throughput_core.wire import csv_lines
 
 
 def saved(name, samples):
     (SCRATCH / name).write_bytes(csv_lines(samples, header=True))
     return SCRATCH / name
+
+
+def a_second_apart(samples):
+    """The logger skips and doubles seconds, which tells a model something that other feeds would not."""
+    return with_column(samples, "time", place_in_run(np.asarray(samples["ue_id"].dictionary_encode().indices)))
 
 
 def scores(model, log, river="off"):
@@ -72,6 +78,10 @@ def main():
         alarms(rows, output)
         if train.startswith("ucc"):
             errors("  without rows that share a second", rows[rows.groupby("ue_id")["time"].diff() > 0])
+
+    regular = [saved(f"regular-{n}.csv", a_second_apart(recorded(f"ucc-5g/{n}"))) for n in ("train", "test")]
+    rows, _ = scores(model_file(str(regular[0])), regular[1], "auto")
+    errors("ucc-5g with regular timestamps", rows.dropna(subset="last_value"))
 
     distance = recorded("5gophers/distance.csv")
     is_test = split(np.asarray(distance["ue_id"].dictionary_encode().indices), seed=0).is_test

@@ -1,4 +1,5 @@
 import itertools
+import re
 
 import numpy as np
 import pyarrow as pa
@@ -7,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from batch_trainer.dataset import Dataset
+from replay.logs import Logs
 from replay.playback import as_fleet
 from replay.simulator import simulate
 from stream_monitor import challenger
@@ -14,7 +16,7 @@ from stream_monitor.daemon import Daemon
 from stream_monitor.monitor import Monitor
 from stream_monitor.scorer import ADAPTIVE_ROW, BOOSTED_ROW, LAST_ROW, LOWER_ROW, RIVER_ROW, UPPER_ROW, Scorer
 from tests.stream_monitor.test_metrics import scrape
-from tests.support import cli, read_scores, real_logs
+from tests.support import ROOT, cli, read_scores, real_logs
 from throughput_core.samples import concatenate, numbers, with_column
 
 
@@ -140,3 +142,13 @@ def test_on_real_drive_tests_the_models_beat_the_last_value_and_the_alarms_tell_
     )
     assert read_scores(path)["drift"][:300].any()
     assert "throughput has left the range" in video.stderr and "collapsed" not in video.stderr
+
+
+def test_the_readme_states_the_gain_without_the_loggers_irregular_seconds(tmp_path):
+    for part in ("train", "test"):
+        table = Logs([real_logs(f"ucc-5g/{part}")]).read_all().to_pandas()
+        table.assign(time=table.groupby("ue_id").cumcount()).to_csv(tmp_path / f"{part}.csv", index=False)
+    cli("train", tmp_path / "train.csv", "--out", tmp_path / "model", "--trials", 3)
+    done = cli("run", tmp_path / "test.csv", "--model", tmp_path / "model", "--river", "off", "--listen", "off")
+    stated = re.search(r"(\d+)% once their timestamps are made regular", (ROOT / "README.md").read_text())[1]
+    assert float(re.search(r"([\d.]+)% lower", done.stdout)[1]) == pytest.approx(int(stated), abs=1.5)
