@@ -16,7 +16,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 kafka: .venv/installed
-	$(BIN)/python -m tests.kafka.broker
+	$(BIN)/python -m harness.broker
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -4,8 +4,8 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.workloads import SCRATCH, fleet, model_file
-from tests.kafka.broker import Broker
-from tests.kafka.faults import ORIGIN, fault_run
+from harness.broker import Broker
+from harness.faults import ORIGIN, fault_run
 
 
 def main():

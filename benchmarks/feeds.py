@@ -17,10 +17,10 @@ from kafka import KafkaConsumer, KafkaProducer
 
 from benchmarks.files import peer_models
 from benchmarks.peers import quix_app
-from benchmarks.workloads import COMMAND, DATA, SCRATCH, fleet, fleet_file, model_file, product, side_by_side, timed
+from benchmarks.workloads import DATA, SCRATCH, fleet, fleet_file, model_file, product, side_by_side, timed
+from harness.broker import Broker
+from harness.product import COMMAND, Running
 from replay.publisher import publish
-from tests.kafka.broker import Broker
-from tests.support import Running
 from throughput_core.kafka.connection import Connection
 from throughput_core.kafka.producer import Producer
 from throughput_core.wire import json_lines, json_rows
@@ -110,7 +110,7 @@ def latency(broker, folder, seconds=60):
     with Running(folder, *feed, "--model", model_file(), "--scores", scores, "--state", folder / "state") as daemon:
         daemon.wait_until("ready")
         replay = subprocess.Popen(
-            [COMMAND, "replay", DATA / "ucc-5g/test", *feed, "--fleet", "5300", "--speed", "1", "--loop"]
+            [*COMMAND, "replay", DATA / "ucc-5g/test", *feed, "--fleet", "5300", "--speed", "1", "--loop"]
         )
         daemon.wait_until("samples_total")
         began = time.time()

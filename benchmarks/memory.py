@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow.compute as pc
 
 from benchmarks.workloads import SCRATCH, fleet, fleet_file, model_file, product
+from harness.product import Running
 from stream_monitor.daemon import BATCH_ROWS
 from stream_monitor.monitor import Monitor
 from stream_monitor.scorer import Scorer
-from tests.support import Running
 from throughput_core.model import MEAN, Model
 from throughput_core.samples import with_column
 from throughput_core.wire import csv_lines

@@ -16,8 +16,8 @@ import pyarrow.compute as pc
 from kafka import KafkaProducer
 
 from benchmarks.workloads import DATA, SCRATCH, fleet, model_file, product
-from tests.kafka.broker import Broker
-from tests.support import BYTES_PER_MBIT, Running
+from harness.broker import Broker
+from harness.product import BYTES_PER_MBIT, Running
 from throughput_core.samples import with_column
 from throughput_core.wire import json_lines
 

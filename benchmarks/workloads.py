@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import time
 from contextlib import suppress
 from functools import cache
@@ -11,6 +10,7 @@ from typing import NamedTuple
 
 import psutil
 
+from harness.product import COMMAND
 from replay.logs import Logs
 from replay.playback import Played, as_fleet
 from throughput_core.wire import csv_lines
@@ -18,7 +18,6 @@ from throughput_core.wire import csv_lines
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("DATA", ROOT.parent / "shared" / "data"))
 SCRATCH = ROOT / ".cache" / "bench"
-COMMAND = str(Path(sys.executable).with_name("stream-monitor"))
 
 
 class Finished(NamedTuple):
@@ -41,7 +40,7 @@ def timed(*command):
 
 
 def product(*arguments):
-    return timed(COMMAND, *arguments)
+    return timed(*COMMAND, *arguments)
 
 
 def side_by_side(contenders, rounds=3):

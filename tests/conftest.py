@@ -3,8 +3,8 @@ from hypothesis import settings
 
 from batch_trainer.dataset import Dataset
 from batch_trainer.training import train
+from harness.broker import Broker
 from replay.simulator import simulate
-from tests.kafka.broker import Broker
 from tests.support import program
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from batch_trainer.splits import split
-from tests.support import cli, read_scores, real_logs, write_log
+from harness.product import cli, read_scores
+from tests.support import real_logs, write_log
 from throughput_core.model import Model
 
 

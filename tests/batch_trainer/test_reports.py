@@ -1,7 +1,8 @@
 import pyarrow as pa
 from playwright.sync_api import sync_playwright
 
-from tests.support import cli, program, write_log
+from harness.product import cli
+from tests.support import program, write_log
 from throughput_core.samples import with_column
 
 MARKUP = "<img src=x onerror=alert(1)><b>$x^$"

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import yaml
 
-from tests.support import COMMAND, ROOT, cli, program, write_log
+from harness.product import COMMAND, cli
+from tests.support import ROOT, program, write_log
 
 DEPLOY = ROOT / "deploy"
 

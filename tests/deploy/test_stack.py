@@ -13,8 +13,9 @@ import pandas as pd
 import pytest
 import yaml
 
-from tests.kafka.broker import free_port
-from tests.support import BYTES_PER_MBIT, COMMAND, ROOT, Running, cli, fetch, program, read_scores, wait_for
+from harness.ports import free_port
+from harness.product import BYTES_PER_MBIT, COMMAND, Running, cli, fetch, read_scores, wait_for
+from tests.support import ROOT, program
 from throughput_core.accuracy import Figures
 
 DEPLOY = ROOT / "deploy"

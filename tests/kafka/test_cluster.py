@@ -3,10 +3,12 @@
 import psutil
 import pytest
 
-from tests.kafka.broker import Broker, free_port
+from harness.broker import Broker
+from harness.ports import free_port
+from harness.product import Running, cli, wait_for
 from tests.kafka.test_messages import drain
 from tests.kafka.test_offsets import following, numbered
-from tests.support import Running, cli, program, wait_for
+from tests.support import program
 
 SETTINGS = {"socket.request.max.bytes": 1_000_000}
 

@@ -10,11 +10,11 @@ import pandas as pd
 import pytest
 
 from batch_trainer.training import train
+from harness.faults import ORIGIN, fault_run
+from harness.ports import free_port
+from harness.product import Running, read_scores, wait_for
 from replay.playback import Played, as_fleet
-from tests.kafka.broker import free_port
-from tests.kafka.faults import ORIGIN, fault_run
 from tests.kafka.test_messages import drain
-from tests.support import Running, read_scores, wait_for
 from throughput_core.wire import json_rows
 
 

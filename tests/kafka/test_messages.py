@@ -9,8 +9,9 @@ import pandas as pd
 import pytest
 from kafka import TopicPartition
 
-from tests.kafka.broker import PASSWORD, USER
-from tests.support import Running, cli, read_scores, real_logs, write_log
+from harness.broker import PASSWORD, USER
+from harness.product import Running, cli, read_scores
+from tests.support import real_logs, write_log
 from throughput_core.kafka.connection import Connection
 from throughput_core.kafka.consumer import Consumer
 from throughput_core.model import Model

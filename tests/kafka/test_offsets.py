@@ -9,8 +9,8 @@ import pytest
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.structs import OffsetAndMetadata
 
+from harness.product import Running, read_scores, wait_for
 from tests.kafka.test_messages import drain, sample
-from tests.support import Running, read_scores, wait_for
 
 
 def numbered(start, end):

@@ -5,8 +5,9 @@ import time
 import pandas as pd
 import pytest
 
+from harness.product import Running, read_scores
 from tests.kafka.test_messages import sample
-from tests.support import Running, program, read_scores
+from tests.support import program
 
 
 @pytest.mark.parametrize("how", ["compress", "compress\ncreate 600", "compress\ndelaycompress", "copytruncate"])

@@ -6,7 +6,7 @@ import socket
 import threading
 from contextlib import ExitStack, contextmanager, suppress
 
-from tests.kafka.broker import free_port
+from harness.ports import free_port
 
 
 @contextmanager

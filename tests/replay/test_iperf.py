@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from harness.ports import free_port
+from harness.product import Running, cli, read_scores, wait_for
 from replay.logs import Logs
-from tests.kafka.broker import free_port
 from tests.replay.lossy_path import lossy_path
-from tests.support import Running, cli, program, read_scores, wait_for
+from tests.support import program
 from throughput_core.errors import UserError
 
 

@@ -11,10 +11,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness.product import cli
 from replay import blocks
 from replay.columns import ReadOptions, parse_mapping
 from replay.logs import Logs
-from tests.support import cli, real_logs
+from tests.support import real_logs
 from throughput_core.errors import UserError
 
 FORMATS = Path(__file__).with_name("formats")

@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from harness.product import read_scores
 from replay.logs import Logs
 from stream_monitor import challenger
 from stream_monitor.checkpoint import StateFolder
 from stream_monitor.monitor import Monitor
 from stream_monitor.partitions import Homes
 from stream_monitor.scorer import SCORE_NAMES, Scorer
-from tests.support import damaged_copies, read_scores
+from tests.support import damaged_copies
 from throughput_core.errors import UserError
 from throughput_core.model import Model
 from throughput_core.samples import numbers

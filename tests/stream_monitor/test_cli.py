@@ -9,8 +9,9 @@ from contextlib import suppress
 import pyarrow as pa
 import pytest
 
+from harness.product import COMMAND, cli
 from replay.logs import Logs
-from tests.support import COMMAND, cli, write_log
+from tests.support import write_log
 from throughput_core.accuracy import PREDICTORS
 from throughput_core.samples import concatenate, numbers, with_column
 

@@ -6,13 +6,14 @@ import pytest
 from prometheus_client import generate_latest
 from sklearn import metrics as stock
 
+from harness.product import BYTES_PER_MBIT, Metrics, Running, read_scores, wait_for
 from replay.playback import in_turn
 from stream_monitor.daemon import Daemon
 from stream_monitor.metrics import registry_for
 from stream_monitor.monitor import Monitor
 from stream_monitor.scorer import Scorer
 from stream_monitor.status import KafkaStatus
-from tests.support import BYTES_PER_MBIT, ROOT, Metrics, Running, program, read_scores, wait_for
+from tests.support import ROOT, program
 from throughput_core.samples import numbers, with_column
 from throughput_core.wire import csv_lines
 

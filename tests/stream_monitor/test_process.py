@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import COMMAND, Running, read_scores, wait_for, write_log
+from harness.product import COMMAND, Running, read_scores, wait_for
+from tests.support import write_log
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from batch_trainer.dataset import Dataset
+from harness.product import cli, read_scores
 from replay.logs import Logs
 from replay.playback import as_fleet
 from replay.simulator import simulate
@@ -16,7 +17,7 @@ from stream_monitor.daemon import Daemon
 from stream_monitor.monitor import Monitor
 from stream_monitor.scorer import ADAPTIVE_ROW, BOOSTED_ROW, LAST_ROW, LOWER_ROW, RIVER_ROW, UPPER_ROW, Scorer
 from tests.stream_monitor.test_metrics import scrape
-from tests.support import ROOT, cli, read_scores, real_logs
+from tests.support import ROOT, real_logs
 from throughput_core.samples import concatenate, numbers, with_column
 
 

@@ -6,8 +6,8 @@ import time
 
 import pandas as pd
 
+from harness.product import Running, cli, read_scores, wait_for
 from replay.publisher import publish
-from tests.support import Running, cli, read_scores, wait_for
 from throughput_core.kafka.connection import Connection
 from throughput_core.kafka.producer import Producer
 

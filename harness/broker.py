@@ -13,15 +13,11 @@ from pathlib import Path
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 
+from harness.ports import free_port
+
 POM = Path(__file__).with_name("pom.xml")
-JARS = Path(__file__).parents[2] / ".cache" / "kafka"
+JARS = Path(__file__).parents[1] / ".cache" / "kafka"
 USER, PASSWORD = "monitor", "correct-horse-battery"
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def download():
