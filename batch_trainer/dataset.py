@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from replay.columns import NAMES_A_SUBSCRIBER, plain
+from replay.parsing.columns import NAMES_A_SUBSCRIBER, plain
 from throughput_core.errors import UserError, printable
 from throughput_core.features import FOLLOWS, HISTORY_FEATURES, Features, History
 from throughput_core.fields import FIELDS, THROUGHPUT, UE

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from batch_trainer.groups import Groups
 from batch_trainer.tables import Table, number
-from replay.tally import Tally
+from replay.parsing.tally import Tally
 from throughput_core.fields import FIELDS, THROUGHPUT, TIME, UE
 from throughput_core.jit import Array
 from throughput_core.samples import Samples, keys, numbers

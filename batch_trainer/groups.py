@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from replay.columns import plain
 from replay.logs import Logs
+from replay.parsing.columns import plain
 from throughput_core.errors import UserError, printable
 from throughput_core.fields import FIELDS, RADIO
 from throughput_core.jit import Array

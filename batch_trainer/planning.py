@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from replay.convert import GIVEN
 from replay.logs import Logs
+from replay.parsing.convert import GIVEN
 from throughput_core.errors import UserError, printable
 from throughput_core.features import HISTORY_FEATURES
 from throughput_core.model import LOWER, MEAN, UPPER, Model

@@ -15,12 +15,12 @@ from typing import BinaryIO, NamedTuple, cast
 
 import pyarrow as pa
 
-from replay import delimited, iperf, jsonlines
-from replay.ahead import ahead
-from replay.blocks import blocks, chunks
-from replay.columns import NotALogError, ReadOptions
-from replay.parts import Opener, Part
-from replay.tally import LogEntry, Tally
+from replay.formats import delimited, iperf, jsonlines
+from replay.formats.blocks import blocks, chunks
+from replay.formats.parts import Opener, Part
+from replay.parsing.columns import NotALogError, ReadOptions
+from replay.parsing.tally import LogEntry, Tally
+from replay.prefetch import prefetch
 from throughput_core.errors import UserError, printable
 from throughput_core.samples import Samples, concatenate
 
@@ -103,7 +103,7 @@ class Logs:
                 if entry is None:
                     entry = self.tally.logs[name] = LogEntry(file.label, converter.plan, note)
                 # The first batch shows how the rest is spelled, so only the rest is parsed ahead.
-                for raw in batches if file.path == STDIN else chain(islice(batches, 1), ahead(batches)):
+                for raw in batches if file.path == STDIN else chain(islice(batches, 1), prefetch(batches)):
                     samples, _, faults = converter.convert(raw)
                     for example in self.tally.reject(name, faults):
                         log.warning("rejected %s", example)
@@ -145,11 +145,11 @@ def _parts(path: Path, opener: Opener, stack: ExitStack) -> Iterator[Part]:
     file = stack.enter_context(open(0, "rb", closefd=False) if path == STDIN else path.open("rb"))  # noqa: SIM115
     magic = file.peek(4)[:4]
     if magic in (b"PAR1", b"PK\x03\x04"):
-        from replay import sheets  # Its libraries are slow to import.
+        from replay.formats import columnar, workbook  # Their libraries are slow to import.
 
         if not file.seekable():
             raise UserError("Parquet and xlsx cannot be read from a pipe")
-        return (sheets.read_parquet if magic == b"PAR1" else sheets.read_workbook)(cast(BinaryIO, file), opener)
+        return (columnar.read_parquet if magic == b"PAR1" else workbook.read_workbook)(cast(BinaryIO, file), opener)
 
     is_packed = magic.startswith(b"\x1f\x8b")
     stream: BufferedIOBase = stack.enter_context(gzip.GzipFile(fileobj=file)) if is_packed else file

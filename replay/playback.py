@@ -20,8 +20,8 @@ from throughput_core.samples import Samples, keys, numbers, with_column
 _BATCH_ROWS = 32_768
 _TICK_S = 0.01
 
-_PLAYER = np.dtype([("shift", "f8"), ("time", "f8")])
-_STAGE = np.dtype([("end", "f8"), ("shift", "f8"), ("slot", "i8"), ("streak", "i8")])
+_RUN = np.dtype([("shift", "f8"), ("time", "f8")])
+_TIMELINE = np.dtype([("end", "f8"), ("shift", "f8"), ("slot", "i8"), ("streak", "i8")])
 
 
 class Played(NamedTuple):
@@ -31,44 +31,44 @@ class Played(NamedTuple):
 
 def in_turn(logs: Iterable[Samples], loop: bool = False) -> Iterator[Played]:
     """Play runs one after another, with idle time closed up. Interleaved UEs stay interleaved."""
-    players = KeyTable(_PLAYER, DEFAULT_MAX_UES, idle_s=EXPIRY_S)
-    stage, clock = np.zeros(1, _STAGE), FeedClock()
+    runs = KeyTable(_RUN, DEFAULT_MAX_UES, idle_s=EXPIRY_S)
+    timeline, clock = np.zeros(1, _TIMELINE), FeedClock()
     for lap in itertools.count(1) if loop else (1,):
         for samples in logs:
             if lap > 1:
                 samples = with_column(samples, UE, pc.binary_join_element_wise(samples[UE], f"lap{lap}", "/"))
             ues = keys(samples[UE])
-            slots, is_new = players.find(ues, np.full(len(samples), clock.now))
-            times = _line_up(stage, players.rows, slots, is_new, numbers(samples, TIME))
+            slots, is_new = runs.find(ues, np.full(len(samples), clock.now))
+            times = _line_up(timeline, runs.rows, slots, is_new, numbers(samples, TIME))
             clock.advance(times, ues)
             yield Played(samples, times)
 
 
 @kernel
-def _line_up(state: Array, players: Array, slots: Array, is_new: Array, recorded: Array) -> Array:
+def _line_up(state: Array, runs: Array, slots: Array, is_new: Array, recorded: Array) -> Array:
     """Shift each run by whole seconds, so that the spacing of its samples is kept exactly."""
-    stage = state[0]
+    timeline = state[0]
     times = np.empty(len(slots))
     for i, slot in enumerate(slots):
-        player, time = players[slot], recorded[i]
-        if stage.streak == 0:
-            stage.end = time
+        run, time = runs[slot], recorded[i]
+        if timeline.streak == 0:
+            timeline.end = time
         if is_new[i]:
-            # After one UE had the stage to itself, an earlier time can only be the next run.
-            behind = 1.0 if stage.streak > 2 else BEHIND_S
-            fits = -behind <= time + stage.shift - stage.end <= AHEAD_S
-            player.shift = stage.shift if fits else np.floor(stage.end - time) + (stage.streak > 2)
-        elif stage.slot == slot and min(time - player.time, time + player.shift - stage.end) > EXPIRY_S:
+            # After one UE had the timeline to itself, an earlier time can only be the next run.
+            behind = 1.0 if timeline.streak > 2 else BEHIND_S
+            fits = -behind <= time + timeline.shift - timeline.end <= AHEAD_S
+            run.shift = timeline.shift if fits else np.floor(timeline.end - time) + (timeline.streak > 2)
+        elif timeline.slot == slot and min(time - run.time, time + run.shift - timeline.end) > EXPIRY_S:
             # The same UE's next run. Enough of the gap stays for it to begin a new history.
-            player.shift = np.floor(stage.end - time + EXPIRY_S) + 2
-        times[i] = time + player.shift
-        player.time = time
-        stage.streak = stage.streak + 1 if stage.slot == slot else 1
-        stage.slot = slot
-        if times[i] - stage.end <= AHEAD_S or stage.streak > 2:
-            stage.end, stage.shift = max(stage.end, times[i]), player.shift
-        elif stage.streak == 1 and player.shift == stage.shift and times[i] - stage.end <= EXPIRY_S:
-            stage.end = times[i]
+            run.shift = np.floor(timeline.end - time + EXPIRY_S) + 2
+        times[i] = time + run.shift
+        run.time = time
+        timeline.streak = timeline.streak + 1 if timeline.slot == slot else 1
+        timeline.slot = slot
+        if times[i] - timeline.end <= AHEAD_S or timeline.streak > 2:
+            timeline.end, timeline.shift = max(timeline.end, times[i]), run.shift
+        elif timeline.streak == 1 and run.shift == timeline.shift and times[i] - timeline.end <= EXPIRY_S:
+            timeline.end = times[i]
     return times
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from replay.ahead import ahead
+from replay.parsing.tally import Tally
 from replay.playback import Played
-from replay.tally import Tally
+from replay.prefetch import prefetch
 from stream_monitor.monitor import Monitor
 from stream_monitor.scorer import RIVER_ROW, Scores
 from stream_monitor.sinks import Origins, Sink
@@ -75,7 +75,7 @@ class Daemon:
             challenger.has_time = lambda: not self.stop.is_set()
         self.status.waiting_for = None
         size = _RIVER_ROWS if challenger else BATCH_ROWS
-        for samples, times in ahead(played, keep_waiting=self.beat):
+        for samples, times in prefetch(played, keep_waiting=self.beat):
             start = 0
             while start < len(times) and self.beat():
                 scores = self.process(samples.slice(start, size), times[start : start + size], {})

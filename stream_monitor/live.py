@@ -5,9 +5,9 @@ import time
 from collections.abc import Sequence
 from contextlib import closing
 
-from replay.columns import ReadOptions, listed_names
-from replay.jsonlines import LineDecoder
-from replay.tally import Tally
+from replay.formats.jsonlines import LineDecoder
+from replay.parsing.columns import ReadOptions, listed_names
+from replay.parsing.tally import Tally
 from stream_monitor.checkpoint import StateFolder
 from stream_monitor.daemon import BATCH_ROWS, Daemon
 from stream_monitor.dead_letters import DeadLetters

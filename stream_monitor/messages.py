@@ -8,8 +8,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from replay.jsonlines import LineDecoder, line_starts
-from replay.tally import Reason
+from replay.formats.jsonlines import LineDecoder, line_starts
+from replay.parsing.tally import Reason
 from stream_monitor.sinks import Origins
 from throughput_core.kafka.consumer import Message
 from throughput_core.samples import Samples

@@ -18,7 +18,7 @@ def demo(
     listen: Annotated[str | None, option("--listen", "For /metrics, or off.", "HOST:PORT")] = None,
 ) -> None:
     """Train on simulated drive tests, and replay a feed."""
-    from replay.columns import ReadOptions
+    from replay.parsing.columns import ReadOptions
     from replay.simulator import simulate
     from stream_monitor.cli import session, study
     from throughput_core.archive import replacing

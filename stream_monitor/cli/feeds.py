@@ -26,7 +26,7 @@ from stream_monitor.plans import RunPlan, Subscription
 from throughput_core.errors import UserError
 
 if TYPE_CHECKING:
-    from replay.columns import ReadOptions
+    from replay.parsing.columns import ReadOptions
     from throughput_core.kafka.connection import Connection
 
 log = logging.getLogger(__name__)

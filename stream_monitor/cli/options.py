@@ -14,7 +14,7 @@ from throughput_core.errors import UserError
 from throughput_core.fields import DEFAULT_CEILING_MBPS, MBPS_PER_UNIT
 
 if TYPE_CHECKING:
-    from replay.columns import ReadOptions
+    from replay.parsing.columns import ReadOptions
     from throughput_core.kafka.connection import Connection
 
 
@@ -98,7 +98,7 @@ def reading(
         option("--config", "A file of any of these settings.", "FILE.toml", callback=load_file, is_eager=True),
     ] = None,
 ) -> "ReadOptions":
-    from replay.columns import ReadOptions, parse_mapping
+    from replay.parsing.columns import ReadOptions, parse_mapping
 
     return ReadOptions(parse_mapping(column or ()), unit, time_format, decimal, ceiling)
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from batch_trainer.tables import Table
 from replay import playback
-from replay.columns import ReadOptions
 from replay.logs import Logs
+from replay.parsing.columns import ReadOptions
 from stream_monitor import summary
 from stream_monitor.cells import MAX_WATCHED
 from stream_monitor.cli import process, terminal

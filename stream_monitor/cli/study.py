@@ -27,7 +27,7 @@ from stream_monitor.cli.settings import option
 from throughput_core.errors import UserError
 
 if TYPE_CHECKING:
-    from replay.columns import ReadOptions
+    from replay.parsing.columns import ReadOptions
 
 log = logging.getLogger(__name__)
 

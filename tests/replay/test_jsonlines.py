@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from replay import jsonlines
-from replay.columns import ReadOptions
-from replay.tally import Tally
+from replay.formats import jsonlines
+from replay.parsing.columns import ReadOptions
+from replay.parsing.tally import Tally
 from throughput_core.fields import FIELDS
 
 VALUES = st.one_of(

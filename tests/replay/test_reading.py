@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness.product import cli
-from replay import blocks
-from replay.columns import ReadOptions, parse_mapping
+from replay.formats import blocks
 from replay.logs import Logs
+from replay.parsing.columns import ReadOptions, parse_mapping
 from tests.support import real_logs
 from throughput_core.errors import UserError
 

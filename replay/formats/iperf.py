@@ -12,10 +12,10 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from replay.blocks import Block, whole
-from replay.convert import Raw
-from replay.parts import Opener, Part
-from replay.tally import Fault, Reason
+from replay.formats.blocks import Block, whole
+from replay.formats.parts import Opener, Part
+from replay.parsing.convert import Raw
+from replay.parsing.tally import Fault, Reason
 from throughput_core.errors import UserError, printable
 
 log = logging.getLogger(__name__)

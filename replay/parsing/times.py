@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from replay.values import is_text, numbers_from_text, trimmed
+from replay.parsing.values import is_text, numbers_from_text, trimmed
 from throughput_core.errors import UserError, printable
 from throughput_core.jit import Array
 from throughput_core.samples import floats

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from replay.layouts import RADIO_SPELLINGS
+from replay.layouts.common import RADIO_SPELLINGS
 from throughput_core.errors import UserError
 
 ANDROID_UNAVAILABLE = 2147483647

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from replay.tally import Reason
+from replay.parsing.tally import Reason
 from throughput_core.errors import UserError
 
 MAX_LINE_BYTES = 4 << 20  # Also the size of a block.

@@ -7,7 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from replay.layouts import COMMON, LAYOUTS, PLAIN, RUN, Column, Layout
+from replay.layouts import LAYOUTS
+from replay.layouts.common import COMMON, PLAIN
+from replay.layouts.layout import RUN, Column, Layout
 from throughput_core.errors import UserError, printable
 from throughput_core.fields import (
     DEFAULT_CEILING_MBPS,

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from replay import values
-from replay.columns import Binding, Plan, ReadOptions
-from replay.layouts import RUN, Column
-from replay.sparse import LINE, SparseRows
-from replay.tally import Fault, Reason, Tally
-from replay.times import TimeReader
+from replay.layouts.layout import RUN, Column
+from replay.parsing import values
+from replay.parsing.columns import Binding, Plan, ReadOptions
+from replay.parsing.sparse import LINE, SparseRows
+from replay.parsing.tally import Fault, Reason, Tally
+from replay.parsing.times import TimeReader
 from throughput_core.fields import CELL, FIELDS, RADIO, THROUGHPUT, TIME, UE, Kind
 from throughput_core.jit import Array
 from throughput_core.samples import Samples, floats

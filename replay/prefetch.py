@@ -11,10 +11,10 @@ Item = TypeVar("Item")
 _WAKE_S = 0.1
 
 
-def ahead(items: Iterable[Item], keep_waiting: Callable[[], bool] = lambda: True) -> Iterator[Item]:
+def prefetch(items: Iterable[Item], keep_waiting: Callable[[], bool] = lambda: True) -> Iterator[Item]:
     """`keep_waiting` is called while nothing comes, and ends the iteration by returning False.
 
-    >>> list(ahead(range(3)))
+    >>> list(prefetch(range(3)))
     [0, 1, 2]
     """
     ready: queue.Queue[list[Item] | BaseException] = queue.Queue(maxsize=1)

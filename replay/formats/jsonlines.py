@@ -15,11 +15,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from replay.blocks import Block, whole
-from replay.columns import NotALogError, ReadOptions, plain, plan_for
-from replay.convert import Converter, Raw
-from replay.parts import Opener, Part
-from replay.tally import Fault, Reason, Tally
+from replay.formats.blocks import Block, whole
+from replay.formats.parts import Opener, Part
+from replay.parsing.columns import NotALogError, ReadOptions, plain, plan_for
+from replay.parsing.convert import Converter, Raw
+from replay.parsing.tally import Fault, Reason, Tally
 from throughput_core.errors import UserError, printable
 from throughput_core.fields import FIELDS, THROUGHPUT
 from throughput_core.jit import Array

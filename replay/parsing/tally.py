@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from replay.columns import Plan
+from replay.parsing.columns import Plan
 
 EXAMPLES = 5
 

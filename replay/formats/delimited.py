@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from replay.blocks import MAX_LINE_BYTES, Block
-from replay.columns import NotALogError, ReadOptions, header_likeness, plan_for
-from replay.convert import Raw
-from replay.parts import HEADER_SEARCH_ROWS, Opener, Part, rows_as_raw
-from replay.tally import Fault, Reason
-from replay.values import MISSING_MARKS
+from replay.formats.blocks import MAX_LINE_BYTES, Block
+from replay.formats.parts import HEADER_SEARCH_ROWS, Opener, Part, rows_as_raw
+from replay.parsing.columns import NotALogError, ReadOptions, header_likeness, plan_for
+from replay.parsing.convert import Raw
+from replay.parsing.tally import Fault, Reason
+from replay.parsing.values import MISSING_MARKS
 from throughput_core.errors import UserError
 from throughput_core.fields import REQUIRED
 

@@ -1,0 +1,1 @@
+"""A file for each container. Each turns bytes into raw columns."""
