@@ -3,12 +3,12 @@
 import msgspec
 import numpy as np
 
-from batch_trainer.splits import at_most
+from batch_trainer.data.splits import at_most
+from batch_trainer.fitting.training import Training
 from batch_trainer.tables import FIGURE_COLUMNS, Table, figure_cells, interval, number
-from batch_trainer.training import Training
 from throughput_core.accuracy import BOOSTED, LAST_VALUE, ratio
-from throughput_core.features import HISTORY_FEATURES, TRACKED
-from throughput_core.model import Settings
+from throughput_core.features.history import HISTORY_FEATURES, TRACKED
+from throughput_core.forest.model import Settings
 
 SETTING_NAMES = {
     "learning_rate": "Learning rate",

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from river.drift import ADWIN
 
-from batch_trainer.splits import place_in_run, ratio_interval, split
+from batch_trainer.data.splits import place_in_run, ratio_interval, split
 from benchmarks.workloads import DATA, SCRATCH, fleet_file, model_file, product, recorded
 from throughput_core.samples import with_column
 from throughput_core.wire import csv_lines

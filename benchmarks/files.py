@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.peers import polars_pipeline, predictors, river_loop
 from benchmarks.workloads import SCRATCH, fleet_file, model_file, product, side_by_side, timed
-from throughput_core.model import MEAN, Model
+from throughput_core.forest.model import MEAN, Model
 
 
 def peer_models():

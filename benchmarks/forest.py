@@ -3,12 +3,12 @@
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from batch_trainer.boosting import Binned
-from batch_trainer.dataset import Dataset
+from batch_trainer.data.dataset import Dataset
+from batch_trainer.fitting.boosting import Binned
 from benchmarks.peers import predictors
 from benchmarks.workloads import SCRATCH, recorded, side_by_side
-from throughput_core.forest import Forest
-from throughput_core.model import Settings
+from throughput_core.forest.model import Settings
+from throughput_core.forest.trees import Forest
 
 TREES, LEAVES = 200, 32
 

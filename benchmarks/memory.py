@@ -10,7 +10,7 @@ from harness.product import Running
 from stream_monitor.daemon import BATCH_ROWS
 from stream_monitor.monitor import Monitor
 from stream_monitor.scorer import Scorer
-from throughput_core.model import MEAN, Model
+from throughput_core.forest.model import MEAN, Model
 from throughput_core.samples import with_column
 from throughput_core.wire import csv_lines
 

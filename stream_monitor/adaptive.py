@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from throughput_core.accuracy import COVERAGE
-from throughput_core.features import FIRST, FOLLOWS, HISTORY_FEATURES, Features
+from throughput_core.features.history import FIRST, FOLLOWS, HISTORY_FEATURES, Features
+from throughput_core.forest.model import LOWER, MEAN, MEDIAN, UPPER, Forecast, Model
 from throughput_core.jit import Array, inline, kernel
-from throughput_core.keytable import KeyTable, SideTable
-from throughput_core.model import LOWER, MEAN, MEDIAN, UPPER, Forecast, Model
-from throughput_core.stored import Stored
+from throughput_core.state.keytable import KeyTable, SideTable
+from throughput_core.state.stored import Stored
 
 _GRID_FEATURES = ("last", "lag_2", "lag_3", "average_5", "average_20", "median_5", "recent_max")
 _GRID_ROWS = tuple(map(HISTORY_FEATURES.index, _GRID_FEATURES))

@@ -13,9 +13,9 @@ from throughput_core.accuracy import ratio
 from throughput_core.errors import printable
 from throughput_core.fields import ACTIVE, CELL
 from throughput_core.jit import Array, Record, inline, kernel
-from throughput_core.keytable import NO_SLOT, KeyTable
 from throughput_core.samples import keys, numbers, text_bytes, texts
-from throughput_core.stored import Stored
+from throughput_core.state.keytable import NO_SLOT, KeyTable
+from throughput_core.state.stored import Stored
 
 MAX_CELLS = 200_000
 WORST, MAX_COLLAPSED, MAX_WATCHED = 10, 50, 200  # How many are exported.

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from stream_monitor.plans import RiverMode
-from throughput_core.features import FIRST, FOLLOWS, Features
+from throughput_core.features.history import FIRST, FOLLOWS, Features
 from throughput_core.jit import Array, kernel
-from throughput_core.keytable import KeyTable, SideTable
-from throughput_core.stored import Stored
+from throughput_core.state.keytable import KeyTable, SideTable
+from throughput_core.state.stored import Stored
 
 log = logging.getLogger(__name__)
 

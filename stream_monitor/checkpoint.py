@@ -12,9 +12,9 @@ import msgspec
 
 from stream_monitor.monitor import Monitor
 from stream_monitor.partitions import Progress
-from throughput_core.archive import DamagedError, Format, replacing
 from throughput_core.errors import UserError
-from throughput_core.stored import Stored
+from throughput_core.state.archive import DamagedError, Format, replacing
+from throughput_core.state.stored import Stored
 
 log = logging.getLogger(__name__)
 

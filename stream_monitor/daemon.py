@@ -19,8 +19,8 @@ from stream_monitor.sinks import Origins, Sink
 from stream_monitor.status import Status
 from throughput_core.clock import LONGEST_GAP_S
 from throughput_core.errors import UserError
+from throughput_core.forest.model import Model
 from throughput_core.jit import Array
-from throughput_core.model import Model
 from throughput_core.samples import Samples
 
 log = logging.getLogger(__name__)

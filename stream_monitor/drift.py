@@ -11,11 +11,11 @@ import numpy as np
 
 from stream_monitor.scorer import BOOSTED_ROW, LAST_ROW, RADIO_NAMES, Scores
 from throughput_core.accuracy import ratio
-from throughput_core.features import HISTORY_FEATURES
+from throughput_core.features.history import HISTORY_FEATURES
+from throughput_core.forest.model import DRIFT_STRETCH_S, ModelInfo
 from throughput_core.jit import Array, kernel
 from throughput_core.misfit import capped_errors
-from throughput_core.model import DRIFT_STRETCH_S, ModelInfo
-from throughput_core.stored import Stored
+from throughput_core.state.stored import Stored
 
 REASONS = ("error", "throughput_range", "input_range")
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from throughput_core.archive import sync_folder
 from throughput_core.errors import UserError
+from throughput_core.state.archive import sync_folder
 
 _LONGEST_LINE = 8 << 20
 _MOST_REPEATED_BYTES = 64 << 20

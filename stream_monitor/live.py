@@ -17,8 +17,8 @@ from stream_monitor.partitions import Homes, Partitions, Progress
 from stream_monitor.plans import Subscription
 from stream_monitor.status import KafkaStatus
 from throughput_core.errors import UserError
+from throughput_core.features.inputs import Input
 from throughput_core.fields import REQUIRED, TIME
-from throughput_core.inputs import Input
 from throughput_core.kafka.connection import Connection
 from throughput_core.kafka.consumer import Consumer, Message, UnavailableError
 from throughput_core.samples import numbers

@@ -13,9 +13,9 @@ from stream_monitor.logbook import THROTTLED
 from stream_monitor.scorer import Scorer, Scores
 from stream_monitor.windows import Windows
 from throughput_core.errors import printable
-from throughput_core.features import HISTORY_FEATURES, LATE
+from throughput_core.features.history import HISTORY_FEATURES, LATE
+from throughput_core.forest.model import Model
 from throughput_core.jit import Array
-from throughput_core.model import Model
 from throughput_core.samples import Samples
 
 log = logging.getLogger(__name__)

@@ -11,10 +11,10 @@ import numpy as np
 
 from stream_monitor.logbook import THROTTLED
 from stream_monitor.status import KafkaStatus
-from throughput_core.features import FIRST, Features, History
+from throughput_core.features.history import FIRST, Features, History
 from throughput_core.jit import Array, kernel
 from throughput_core.kafka.consumer import Bounds, Consumer, Message
-from throughput_core.keytable import SideTable
+from throughput_core.state.keytable import SideTable
 
 log = logging.getLogger(__name__)
 

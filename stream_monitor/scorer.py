@@ -9,11 +9,11 @@ from stream_monitor.challenger import Challenger
 from stream_monitor.plans import RiverMode
 from throughput_core.accuracy import ADAPTIVE, BOOSTED, LAST_VALUE, PREDICTORS, RIVER
 from throughput_core.clock import FeedClock
-from throughput_core.features import Features, History
+from throughput_core.features.history import Features, History
+from throughput_core.features.inputs import Input
 from throughput_core.fields import DEFAULT_MAX_UES, FIELDS, RADIO, RADIO_TYPES, THROUGHPUT, UE
-from throughput_core.inputs import Input
+from throughput_core.forest.model import MEAN, Model
 from throughput_core.jit import Array
-from throughput_core.model import MEAN, Model
 from throughput_core.samples import Samples, codes, keys, numbers
 
 # The rows of `Scores.mbps`.

@@ -6,7 +6,7 @@ from batch_trainer.tables import FIGURE_COLUMNS, Table, figure_cells, number
 from stream_monitor.daemon import Daemon
 from stream_monitor.windows import Summary
 from throughput_core.accuracy import ADAPTIVE, LAST_VALUE
-from throughput_core.features import HISTORY_RULE
+from throughput_core.features.history import HISTORY_RULE
 
 
 def accuracy_table(title: str, summary: Summary, predictors: tuple[str, ...], note: str = "") -> Table:

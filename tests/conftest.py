@@ -1,8 +1,8 @@
 import pytest
 from hypothesis import settings
 
-from batch_trainer.dataset import Dataset
-from batch_trainer.training import train
+from batch_trainer.data.dataset import Dataset
+from batch_trainer.fitting.training import train
 from harness.broker import Broker
 from replay.simulator import simulate
 from tests.support import program

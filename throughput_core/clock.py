@@ -3,7 +3,7 @@
 import numpy as np
 
 from throughput_core.jit import Array, kernel
-from throughput_core.stored import Stored
+from throughput_core.state.stored import Stored
 
 AHEAD_S = 10.0  # One sample alone may move the clock this far.
 BEHIND_S = 300.0  # UEs that upload in bursts are this far behind and still in step.

@@ -8,7 +8,7 @@ import jinja2
 
 from batch_trainer.report.plots import Plot
 from batch_trainer.tables import Table
-from throughput_core.archive import replacing
+from throughput_core.state.archive import replacing
 
 Section = Plot | Table
 

@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 
 from batch_trainer import findings
-from batch_trainer.comparison import BAYES, GRID, LAST, UNTUNED, Comparison
-from batch_trainer.description import Description
-from batch_trainer.groups import Groups
+from batch_trainer.data.groups import Groups
+from batch_trainer.data.splits import at_most
+from batch_trainer.fitting.training import Training
 from batch_trainer.report import plots
 from batch_trainer.report.page import Section
 from batch_trainer.report.plots import MAE_AXIS, THROUGHPUT_AXIS
-from batch_trainer.rivals import BAGGING
-from batch_trainer.splits import at_most
-from batch_trainer.training import Training
+from batch_trainer.studies.comparison import BAYES, GRID, LAST, UNTUNED, Comparison
+from batch_trainer.studies.description import Description
+from batch_trainer.studies.other_models import BAGGING
 from replay.playback import in_turn
 from throughput_core.accuracy import BOOSTED, LAST_VALUE
 from throughput_core.clock import FeedClock

@@ -11,6 +11,7 @@ from replay.layouts import LAYOUTS
 from replay.layouts.common import COMMON, PLAIN
 from replay.layouts.layout import RUN, Column, Layout
 from throughput_core.errors import UserError, printable
+from throughput_core.features.inputs import Input
 from throughput_core.fields import (
     DEFAULT_CEILING_MBPS,
     FIELDS,
@@ -20,7 +21,6 @@ from throughput_core.fields import (
     TIME,
     Kind,
 )
-from throughput_core.inputs import Input
 
 log = logging.getLogger(__name__)
 

@@ -21,7 +21,7 @@ def demo(
     from replay.parsing.columns import ReadOptions
     from replay.simulator import simulate
     from stream_monitor.cli import session, study
-    from throughput_core.archive import replacing
+    from throughput_core.state.archive import replacing
     from throughput_core.wire import csv_lines
 
     try:

@@ -26,9 +26,9 @@ from stream_monitor.sinks import Recorder, ScoreFile, ScoreTopic, is_scores_file
 from stream_monitor.status import Status
 from stream_monitor.windows import parse_windows
 from throughput_core.errors import UserError
-from throughput_core.features import TRACKED
+from throughput_core.features.history import TRACKED
 from throughput_core.fields import ACTIVE, CELL, DIRECTION, LATITUDE, LONGITUDE, RADIO
-from throughput_core.model import Model
+from throughput_core.forest.model import Model
 
 if TYPE_CHECKING:
     from throughput_core.kafka.connection import Connection

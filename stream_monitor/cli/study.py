@@ -37,8 +37,8 @@ def describe(
     options: "ReadOptions", paths: LogPaths, by: By = None, as_json: AsJson = False, report: Report = None
 ) -> None:
     """Summarise logs, and show how they were understood."""
-    from batch_trainer.description import Description
-    from batch_trainer.groups import Groups
+    from batch_trainer.data.groups import Groups
+    from batch_trainer.studies.description import Description
     from replay.logs import Logs
     from stream_monitor.cli import terminal
 
@@ -62,7 +62,7 @@ def describe(
 
 
 def _with_inputs(options: "ReadOptions", inputs: Sequence[str]) -> "ReadOptions":
-    from batch_trainer.dataset import refuse_leaks
+    from batch_trainer.data.dataset import refuse_leaks
     from throughput_core.fields import FIELDS
 
     refuse_leaks(
@@ -86,12 +86,13 @@ def train(
     report: Report = None,
 ) -> None:
     """Train RF-LS-BPT, and test it on runs that it never saw."""
-    from batch_trainer import findings, training
-    from batch_trainer.dataset import Dataset
+    from batch_trainer import findings
+    from batch_trainer.data.dataset import Dataset
+    from batch_trainer.fitting import training
     from replay.logs import Logs
     from stream_monitor.cli import terminal
-    from throughput_core.archive import is_archive
-    from throughput_core.model import Source
+    from throughput_core.forest.model import Source
+    from throughput_core.state.archive import is_archive
 
     require_distinct(out=out, report=report)
     logs = Logs(paths, _with_inputs(options, inputs or ()))
@@ -127,9 +128,9 @@ def compare(
     report: Report = None,
 ) -> None:
     """Compare RF-LS-BPT with the paper's other models, on one split."""
-    from batch_trainer import comparison
-    from batch_trainer.dataset import Dataset
-    from batch_trainer.groups import Groups
+    from batch_trainer.data.dataset import Dataset
+    from batch_trainer.data.groups import Groups
+    from batch_trainer.studies import comparison
     from replay.logs import Logs
     from stream_monitor.cli import terminal
 
@@ -157,9 +158,9 @@ def predict(
     model_path: Annotated[Path, option("--model", "A model from train --no-history.", "MODEL")],
 ) -> None:
     """Predict throughput for places that have none measured. Prints CSV."""
-    from batch_trainer.planning import predictions
+    from batch_trainer.studies.planning import predictions
     from replay.logs import Logs
-    from throughput_core.model import Model
+    from throughput_core.forest.model import Model
     from throughput_core.wire import csv_lines
 
     unused.refuse(context, "unit time-format ceiling", "with a table of places")

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from batch_trainer.splits import split
+from batch_trainer.data.splits import split
 from harness.product import cli, read_scores
 from tests.support import real_logs, write_log
-from throughput_core.model import Model
+from throughput_core.forest.model import Model
 
 
 def test_describe_gives_the_papers_table_2():

@@ -49,7 +49,8 @@ def test_the_daemon_starts_where_no_cache_can_be_written(feed, tmp_path):
     """A file stands in the place of each cache folder, which stops even root."""
     for package in ("throughput_core", "replay", "batch_trainer", "stream_monitor"):
         shutil.copytree(ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("__pycache__"))
-        (tmp_path / package / "__pycache__").touch()
+        for source in (tmp_path / package).rglob("__init__.py"):
+            source.with_name("__pycache__").touch()
     nowhere = {"PYTHONPATH": str(tmp_path), "HOME": os.devnull, "XDG_CACHE_HOME": os.devnull}
     done = cli("run", write_log(tmp_path / "log.csv", feed), "--river", "off", "--listen", "off", env=nowhere)
     assert "2,000 samples" in done.stdout

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from batch_trainer.training import train
+from batch_trainer.fitting.training import train
 from harness.faults import ORIGIN, fault_run
 from harness.ports import free_port
 from harness.product import Running, read_scores, wait_for

@@ -12,9 +12,9 @@ from kafka import TopicPartition
 from harness.broker import PASSWORD, USER
 from harness.product import Running, cli, read_scores
 from tests.support import real_logs, write_log
+from throughput_core.forest.model import Model
 from throughput_core.kafka.connection import Connection
 from throughput_core.kafka.consumer import Consumer
-from throughput_core.model import Model
 
 
 def sample(ue, time, mbps=10.0, **more):

@@ -16,7 +16,7 @@ from stream_monitor.partitions import Homes
 from stream_monitor.scorer import SCORE_NAMES, Scorer
 from tests.support import damaged_copies
 from throughput_core.errors import UserError
-from throughput_core.model import Model
+from throughput_core.forest.model import Model
 from throughput_core.samples import numbers
 
 

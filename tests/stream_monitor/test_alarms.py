@@ -5,15 +5,15 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from batch_trainer.dataset import Dataset
-from batch_trainer.training import train
+from batch_trainer.data.dataset import Dataset
+from batch_trainer.fitting.training import train
 from replay.playback import as_fleet, in_turn
 from replay.simulator import simulate
 from stream_monitor.daemon import Daemon
 from stream_monitor.monitor import Monitor
 from stream_monitor.scorer import Scorer
 from tests.stream_monitor.test_metrics import scrape
-from throughput_core.model import FORMAT, Model
+from throughput_core.forest.model import FORMAT, Model
 from throughput_core.samples import concatenate, numbers, with_column
 
 

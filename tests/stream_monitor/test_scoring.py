@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from batch_trainer.dataset import Dataset
+from batch_trainer.data.dataset import Dataset
 from harness.product import cli, read_scores
 from replay.logs import Logs
 from replay.playback import as_fleet

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from batch_trainer.boosting import Binned
-from batch_trainer.dataset import Problem
-from throughput_core.forest import Forest
-from throughput_core.model import Settings
+from batch_trainer.data.dataset import Problem
+from batch_trainer.fitting.boosting import Binned
+from throughput_core.forest.model import Settings
+from throughput_core.forest.trees import Forest
 
 
 @settings(max_examples=12)

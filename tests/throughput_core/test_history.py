@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from throughput_core.clock import FeedClock
-from throughput_core.features import FIRST, FOLLOWS, HISTORY_FEATURES, LATE, History
-from throughput_core.keytable import KeyTable
+from throughput_core.features.history import FIRST, FOLLOWS, HISTORY_FEATURES, LATE, History
+from throughput_core.state.keytable import KeyTable
 
 NAN = float("nan")
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import damaged_copies
 from throughput_core.errors import UserError
-from throughput_core.model import FORMAT, Model
+from throughput_core.forest.model import FORMAT, Model
 
 
 def test_a_model_opens_as_it_was_saved(model, model_file):

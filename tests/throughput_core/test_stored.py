@@ -1,6 +1,6 @@
 import numpy as np
 
-from throughput_core.stored import Stored
+from throughput_core.state.stored import Stored
 
 
 class Before(Stored):

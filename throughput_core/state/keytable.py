@@ -6,7 +6,7 @@ import numpy as np
 
 from throughput_core.jit import Array, inline, kernel
 from throughput_core.samples import NO_KEY
-from throughput_core.stored import Stored
+from throughput_core.state.stored import Stored
 
 NO_SLOT = 0  # Slot 0 anchors the recency ring, so that zeroed memory is an empty table.
 

@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 from threadpoolctl import ThreadpoolController
 
-from batch_trainer.dataset import Problem
-from throughput_core.forest import NODE
+from batch_trainer.data.dataset import Problem
+from throughput_core.forest.model import Settings
+from throughput_core.forest.trees import NODE
 from throughput_core.jit import Array
-from throughput_core.model import Settings
 
 _BINS = 48
 _MAX_DEPTH = 9

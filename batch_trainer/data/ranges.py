@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from batch_trainer.dataset import Dataset
-from batch_trainer.splits import place_in_run
-from throughput_core.features import HISTORY_FEATURES
+from batch_trainer.data.dataset import Dataset
+from batch_trainer.data.splits import place_in_run
+from throughput_core.features.history import HISTORY_FEATURES
 from throughput_core.fields import THROUGHPUT
+from throughput_core.forest.model import DRIFT_STRETCH_S, Range
 from throughput_core.jit import Array
-from throughput_core.model import DRIFT_STRETCH_S, Range
 
 _MARGIN = 0.25  # Just past what was seen, a forest still does well.
 

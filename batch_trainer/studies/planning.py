@@ -9,8 +9,8 @@ import pyarrow as pa
 from replay.logs import Logs
 from replay.parsing.convert import GIVEN
 from throughput_core.errors import UserError, printable
-from throughput_core.features import HISTORY_FEATURES
-from throughput_core.model import LOWER, MEAN, UPPER, Model
+from throughput_core.features.history import HISTORY_FEATURES
+from throughput_core.forest.model import LOWER, MEAN, UPPER, Model
 from throughput_core.samples import has
 
 log = logging.getLogger(__name__)

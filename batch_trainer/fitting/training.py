@@ -6,18 +6,18 @@ from functools import partial
 
 import numpy as np
 
-from batch_trainer.boosting import Binned
-from batch_trainer.dataset import Dataset, Problem
-from batch_trainer.ranges import trained_ranges
-from batch_trainer.splits import Split, at_most, ratio_interval, split
-from batch_trainer.tuning import CrossValidation, Progress, Search
+from batch_trainer.data.dataset import Dataset, Problem
+from batch_trainer.data.ranges import trained_ranges
+from batch_trainer.data.splits import Split, at_most, ratio_interval, split
+from batch_trainer.fitting.boosting import Binned
+from batch_trainer.fitting.tuning import CrossValidation, Progress, Search
 from throughput_core.accuracy import BOOSTED, COVERAGE, LAST_VALUE, Figures, ratio
 from throughput_core.errors import UserError
-from throughput_core.features import FOLLOWS, HISTORY_RULE, SCALE_FLOOR_MBPS, feature_names
-from throughput_core.forest import Forest
+from throughput_core.features.history import FOLLOWS, HISTORY_RULE, SCALE_FLOOR_MBPS, feature_names
+from throughput_core.forest.model import Model, ModelInfo, Settings, Source
+from throughput_core.forest.trees import Forest
 from throughput_core.jit import Array
 from throughput_core.misfit import capped_errors
-from throughput_core.model import Model, ModelInfo, Settings, Source
 
 FEWEST_ROWS = 30
 MAX_FIT_ROWS = 1_000_000

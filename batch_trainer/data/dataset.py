@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from replay.parsing.columns import NAMES_A_SUBSCRIBER, plain
 from throughput_core.errors import UserError, printable
-from throughput_core.features import FOLLOWS, HISTORY_FEATURES, Features, History
+from throughput_core.features.history import FOLLOWS, HISTORY_FEATURES, Features, History
+from throughput_core.features.inputs import Input
 from throughput_core.fields import FIELDS, THROUGHPUT, UE
-from throughput_core.inputs import Input
 from throughput_core.jit import Array
 from throughput_core.samples import Samples, has, numbers
 

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from throughput_core import fields
-from throughput_core.inputs import Input
+from throughput_core.features.inputs import Input
 from throughput_core.jit import Array, Record, inline, kernel
-from throughput_core.keytable import KeyTable
 from throughput_core.samples import Samples, keys, numbers, series_keys, texts
-from throughput_core.stored import Stored
+from throughput_core.state.keytable import KeyTable
+from throughput_core.state.stored import Stored
 
 EXPIRY_S = 300.0
 HISTORY_RULE = f"a UE's rows must be oldest first, and at most {EXPIRY_S:.0f} s apart"

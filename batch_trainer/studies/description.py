@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from batch_trainer.groups import Groups
+from batch_trainer.data.groups import Groups
 from batch_trainer.tables import Table, number
 from replay.parsing.tally import Tally
 from throughput_core.fields import FIELDS, THROUGHPUT, TIME, UE

@@ -10,13 +10,13 @@ import msgspec
 import numpy as np
 
 from throughput_core.accuracy import LAST_VALUE, Figures
-from throughput_core.archive import Format, replacing
-from throughput_core.features import FOLLOWS, Features, feature_names
+from throughput_core.features.history import FOLLOWS, Features, feature_names
+from throughput_core.features.inputs import Input
 from throughput_core.fields import THROUGHPUT
-from throughput_core.forest import Forest
-from throughput_core.inputs import Input
+from throughput_core.forest.trees import Forest
 from throughput_core.jit import Array
 from throughput_core.misfit import capped_errors
+from throughput_core.state.archive import Format, replacing
 
 FORMAT = Format("model", version=2, max_bytes=256 << 20)
 

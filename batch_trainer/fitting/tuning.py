@@ -7,11 +7,11 @@ import msgspec
 import numpy as np
 import optuna
 
-from batch_trainer.boosting import Binned
-from batch_trainer.dataset import Problem
-from batch_trainer.splits import Split, at_most
-from throughput_core.forest import Forest
-from throughput_core.model import Settings
+from batch_trainer.data.dataset import Problem
+from batch_trainer.data.splits import Split, at_most
+from batch_trainer.fitting.boosting import Binned
+from throughput_core.forest.model import Settings
+from throughput_core.forest.trees import Forest
 
 MAX_FOLD_ROWS = 60_000
 

@@ -10,19 +10,19 @@ import msgspec
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from batch_trainer.boosting import Binned
-from batch_trainer.dataset import Dataset, Problem
+from batch_trainer.data.dataset import Dataset, Problem
+from batch_trainer.data.groups import Groups
+from batch_trainer.data.splits import at_most, ratio_interval
 from batch_trainer.findings import setting_rows
-from batch_trainer.groups import Groups
-from batch_trainer.rivals import RIVALS, Predict, Rival
-from batch_trainer.splits import at_most, ratio_interval
+from batch_trainer.fitting.boosting import Binned
+from batch_trainer.fitting.training import split_for
+from batch_trainer.fitting.tuning import CrossValidation, Progress, Search
+from batch_trainer.studies.other_models import OTHER_MODELS, OtherModel, Predict
 from batch_trainer.tables import FIGURE_COLUMNS, Table, figure_cells, interval, number
-from batch_trainer.training import split_for
-from batch_trainer.tuning import CrossValidation, Progress, Search
 from throughput_core.accuracy import Figures, ratio
-from throughput_core.forest import Forest
+from throughput_core.forest.model import Settings
+from throughput_core.forest.trees import Forest
 from throughput_core.jit import Array
-from throughput_core.model import Settings
 
 LAST, UNTUNED, GRID, BAYES = "Last value", "Untuned LS-Boost", "Grid-tuned LS-Boost", "RF-LS-BPT"
 MAX_SCORED_ROWS = 30_000
@@ -150,8 +150,8 @@ def compare(data: Dataset, groups: Groups | None, *, grid_side: int, seed: int, 
     def fit(name: str, rows: Array) -> Predictor:
         if name == LAST:
             return lambda rows: problem.anchor[rows]
-        if name in rivals:
-            return _fit_rival(rivals[name], problem, rows, seed)
+        if name in others:
+            return _fit_other(others[name], problem, rows, seed)
         if name != UNTUNED:
             search = validation.grid_search if name == GRID else validation.bayesian_search
             searches[name] = search(
@@ -161,30 +161,30 @@ def compare(data: Dataset, groups: Groups | None, *, grid_side: int, seed: int, 
         forest = Forest.of_heads([Binned(problem, rows).fit(settings, seed)], len(problem.x))
         return lambda rows: problem.mbps(rows, forest.predict(problem.x.take(rows, axis=1))[0])
 
-    rivals = {rival.name: rival for rival in RIVALS}
-    judge = _Judge(problem, test, parts.units[test])
+    others = {other.name: other for other in OTHER_MODELS}
+    test_set = _TestSet(problem, test, parts.units[test])
     results, errors = {}, {}
-    for name in (LAST, *rivals, UNTUNED, GRID, BAYES):
+    for name in (LAST, *others, UNTUNED, GRID, BAYES):
         progress(f"fitting {name}")
-        limit = rivals[name].max_rows if name in rivals else MAX_BOOSTING_ROWS
+        limit = others[name].max_rows if name in others else MAX_BOOSTING_ROWS
         rows, began = training[at_most(np.arange(len(training)), limit, seed)], time.perf_counter()
         predict = fit(name, rows)
         seconds, shown = time.perf_counter() - began, at_most(rows, MAX_SCORED_ROWS, seed)
         fitted, predicted = predict(shown), predict(test)
         errors[name] = np.abs(predicted - problem.measured[test])
-        by_group = judge.by_group(groups, shown, fitted, predicted) if groups else {}
-        whole = judge.part(Figures.of(problem.measured[shown], fitted), predicted, slice(None))
+        by_group = test_set.by_group(groups, shown, fitted, predicted) if groups else {}
+        whole = test_set.part(Figures.of(problem.measured[shown], fitted), predicted, slice(None))
         results[name] = Result(**msgspec.structs.asdict(whole), seconds=seconds, fitted_rows=len(rows), groups=by_group)
 
     results = dict(sorted(results.items(), key=lambda item: item[1].test.mae))
     best = errors[next(iter(results))]
     for name, result in results.items():
-        bounds = ratio_interval(errors[name], best, judge.units)
+        bounds = ratio_interval(errors[name], best, test_set.units)
         result.ties_with_best = bounds[0] <= 1 if bounds else bool(errors[name].sum() <= best.sum())
     return Comparison(parts.description, len(training), groups.name if groups else None, results, searches)
 
 
-def _fit_rival(rival: Rival, problem: Problem, rows: Array, seed: int) -> Predictor:
+def _fit_other(other: OtherModel, problem: Problem, rows: Array, seed: int) -> Predictor:
     x = problem.x[:, rows].T
     varies = np.array([len(np.unique(column)) > 1 for column in x.T])
     varies[0] = True
@@ -192,14 +192,14 @@ def _fit_rival(rival: Rival, problem: Problem, rows: Array, seed: int) -> Predic
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         warnings.filterwarnings("error", "Training interrupted")  # The perceptron swallows Ctrl-C.
         try:
-            predict: Predict = rival.fit(x[:, varies], target, problem.weights(rows), seed)
+            predict: Predict = other.fit(x[:, varies], target, problem.weights(rows), seed)
         except UserWarning:
             raise KeyboardInterrupt from None
     return lambda rows: problem.mbps(rows, predict(problem.x[:, rows].T[:, varies]))
 
 
 @dataclass(frozen=True)
-class _Judge:
+class _TestSet:
     problem: Problem
     test: Array
     units: Array

@@ -28,7 +28,7 @@ Fit = Callable[[Array, Array, Array, int], Predict]  # From features, target, we
 BAGGING = "Bagged trees"
 
 
-class Rival(NamedTuple):
+class OtherModel(NamedTuple):
     name: str
     fit: Fit
     max_rows: int
@@ -91,17 +91,17 @@ def _bagging(seed: int) -> Any:
     return BaggingRegressor(DecisionTreeRegressor(min_samples_leaf=5), 30, random_state=seed)
 
 
-RIVALS = (
-    Rival("Generalised least squares", _scaled(_generalised_least_squares), 200_000),
-    Rival("Multi-layer perceptron", _scaled(_weighted(_perceptron)), 50_000),
-    Rival("Random forest", _weighted(_random_forest), 30_000),
-    Rival("Support vector machine", _scaled(_weighted(lambda _: SVR(C=0.5, epsilon=0.05))), 8_000),
-    Rival("k-nearest neighbours", _scaled(_nearest_neighbours), 30_000),
-    Rival("Gaussian process", _scaled(_gaussian_process), 2_000),
-    Rival(
+OTHER_MODELS = (
+    OtherModel("Generalised least squares", _scaled(_generalised_least_squares), 200_000),
+    OtherModel("Multi-layer perceptron", _scaled(_weighted(_perceptron)), 50_000),
+    OtherModel("Random forest", _weighted(_random_forest), 30_000),
+    OtherModel("Support vector machine", _scaled(_weighted(lambda _: SVR(C=0.5, epsilon=0.05))), 8_000),
+    OtherModel("k-nearest neighbours", _scaled(_nearest_neighbours), 30_000),
+    OtherModel("Gaussian process", _scaled(_gaussian_process), 2_000),
+    OtherModel(
         "Decision tree",
         _weighted(lambda seed: DecisionTreeRegressor(min_samples_leaf=50, random_state=seed)),
         200_000,
     ),
-    Rival(BAGGING, _weighted(_bagging), 30_000),
+    OtherModel(BAGGING, _weighted(_bagging), 30_000),
 )

@@ -1,0 +1,1 @@
+"""Samples as rows to learn from, and their splits."""

@@ -1,0 +1,1 @@
+"""The paper's method: boosting, its search, and the whole training."""

@@ -1,0 +1,1 @@
+"""Descriptions, comparisons and plans, as plain results."""

@@ -1,0 +1,1 @@
+"""The compiled trees, and the model that is made of them."""

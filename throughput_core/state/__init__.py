@@ -1,0 +1,1 @@
+"""What is kept: tables by key, named arrays, and the files that hold them."""
