@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from batch_trainer.report import plots
-from batch_trainer.report.page import Section
-from batch_trainer.report.plots import MAE_AXIS, THROUGHPUT_AXIS
-from batch_trainer.tables import Table, number
 from stream_monitor.cells import MAX_CELLS
+from stream_monitor.reports import plots
+from stream_monitor.reports.page import Section
+from stream_monitor.reports.plots import MAE_AXIS, THROUGHPUT_AXIS
+from stream_monitor.reports.tables import Table, number
 from stream_monitor.scorer import LAST_ROW, SCORE_NAMES, Scores
 from stream_monitor.sinks import Origins
 from throughput_core.accuracy import ADAPTIVE, LAST_VALUE, PREDICTORS, RIVER

@@ -2,8 +2,8 @@
 
 import time
 
-from batch_trainer.tables import FIGURE_COLUMNS, Table, figure_cells, number
 from stream_monitor.daemon import Daemon
+from stream_monitor.reports.tables import FIGURE_COLUMNS, Table, figure_cells, number
 from stream_monitor.windows import Summary
 from throughput_core.accuracy import ADAPTIVE, LAST_VALUE
 from throughput_core.features.history import HISTORY_RULE

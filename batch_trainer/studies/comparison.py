@@ -4,7 +4,6 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -13,12 +12,10 @@ from sklearn.exceptions import ConvergenceWarning
 from batch_trainer.data.dataset import Dataset, Problem
 from batch_trainer.data.groups import Groups
 from batch_trainer.data.splits import at_most, ratio_interval
-from batch_trainer.findings import setting_rows
 from batch_trainer.fitting.boosting import Binned
 from batch_trainer.fitting.training import split_for
 from batch_trainer.fitting.tuning import CrossValidation, Progress, Search
 from batch_trainer.studies.other_models import OTHER_MODELS, OtherModel, Predict
-from batch_trainer.tables import FIGURE_COLUMNS, Table, figure_cells, interval, number
 from throughput_core.accuracy import Figures, ratio
 from throughput_core.forest.model import Settings
 from throughput_core.forest.trees import Forest
@@ -27,7 +24,6 @@ from throughput_core.jit import Array
 LAST, UNTUNED, GRID, BAYES = "Last value", "Untuned LS-Boost", "Grid-tuned LS-Boost", "RF-LS-BPT"
 MAX_SCORED_ROWS = 30_000
 MAX_BOOSTING_ROWS = 200_000
-_SHOWN_GROUPS = 12
 _LIBRARY_DEFAULTS = Settings(
     learning_rate=0.1, trees=100, max_splits=30, min_leaf=20, feature_share=1, target_cap=np.inf
 )
@@ -58,84 +54,6 @@ class Comparison:
     by: str | None
     results: dict[str, Result]  # The lowest test MAE comes first.
     searches: dict[str, Search]
-
-    @property
-    def summary(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        searches = {
-            name: {"trials": len(search.trials), "score": search.best.score, "settings": search.best.settings}
-            for name, search in self.searches.items()
-        }
-        return {
-            "verdict": self.verdict,
-            "held_out": self.held_out,
-            "models": self.results,
-            "searches": searches,
-        }
-
-    @property
-    def verdict(self) -> str:
-        best, result = next(iter(self.results.items()))
-        ties = [name for name, each in self.results.items() if each.ties_with_best and name != best]
-        sentence = f"On {self.held_out}, the lowest MAE is {number(result.test.mae)} Mbit/s, from {best}"
-        if best != LAST:
-            sentence += f" (the last value's is {number(self.results[LAST].test.mae)})"
-        if LAST in (best, *ties):
-            return f"{sentence}; no model is better than the last value for certain."
-        return f"{sentence}; " + (
-            f"within the noise it ties with {', '.join(ties)}." if ties else "no other ties with it."
-        )
-
-    def tables(self) -> list[Table]:
-        results = self.results
-        test_note = (
-            f"{results[LAST].test.samples:,} samples. The interval (95%) comes from resampling whole runs, "
-            "and blocks of them where runs are few. * is the lowest MAE, or cannot be told from it."
-        )
-        training = [
-            [name, *figure_cells(each.train), f"{each.fitted_rows:,}", f"{each.seconds:.1f}"]
-            for name, each in results.items()
-        ]
-        training_note = (
-            f"A model that cannot scale is fitted to a random subsample of the {self.training_rows:,} training "
-            "samples. Time includes any search."
-        )
-        marked = {name + " *" * each.ties_with_best: each for name, each in results.items()}
-        tables = [
-            Table(
-                f"Test: {self.held_out}",
-                _TEST_COLUMNS,
-                [_test_row(*each) for each in marked.items()],
-                test_note,
-            ),
-            Table("Training", ["Model", *FIGURE_COLUMNS, "Samples", "Time (s)"], training, training_note),
-            self._search_table(),
-        ]
-        labels = list(results[LAST].groups)
-        for label in labels[:_SHOWN_GROUPS]:
-            parts = {name: each.groups[label] for name, each in results.items()}
-            rows = [
-                [*_test_row(name, part), number(part.train.mae if part.train else None)] for name, part in parts.items()
-            ]
-            note = f"{parts[LAST].test.samples:,} samples."
-            if label == labels[:_SHOWN_GROUPS][-1] != labels[-1]:
-                note += f" {len(labels) - _SHOWN_GROUPS:,} more groups are in --json."
-            tables.append(Table(f"Test: {self.by} = {label}", [*_TEST_COLUMNS, "Training MAE"], rows, note))
-        return tables
-
-    def _search_table(self) -> Table:
-        best = [search.best for search in self.searches.values()]
-        rows = setting_rows(*(trial.settings for trial in best))
-        rows.append(["Cross-validated score", *(number(trial.score, 4) for trial in best)])
-        note = f"{len(self.searches[GRID].trials)} trials each, on the same folds. The grid varies the first three."
-        return Table("Grid against Bayesian search", ["Setting", "Grid", "Bayesian"], rows, note)
-
-
-_TEST_COLUMNS = ("Model", *FIGURE_COLUMNS, "MAE ratio", "Interval")
-
-
-def _test_row(name: str, part: Part) -> list[str]:
-    return [name, *figure_cells(part.test), number(part.mae_ratio, 3), interval(part.mae_ratio_interval)]
 
 
 def compare(data: Dataset, groups: Groups | None, *, grid_side: int, seed: int, progress: Progress) -> Comparison:

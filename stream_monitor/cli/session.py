@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from batch_trainer.tables import Table
 from replay import playback
 from replay.logs import Logs
 from replay.parsing.columns import ReadOptions
@@ -19,6 +18,7 @@ from stream_monitor.daemon import Daemon
 from stream_monitor.metrics import registry_for
 from stream_monitor.monitor import Monitor
 from stream_monitor.plans import RunPlan, Subscription
+from stream_monitor.reports.tables import Table
 from stream_monitor.scorer import Scorer
 from stream_monitor.server import serving
 from stream_monitor.signals import stop_on_signals
@@ -108,7 +108,7 @@ def _running(daemon: Daemon, plan: RunPlan, source: str, is_live: bool) -> Itera
     table, verdict = summary.closing_table(daemon), summary.verdict(daemon)
     terminal.show([table], verdict)
     if plan.report and journal:
-        from batch_trainer.report import page
+        from stream_monitor.reports import page
 
         page.write(
             plan.report,

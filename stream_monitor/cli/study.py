@@ -41,6 +41,7 @@ def describe(
     from batch_trainer.studies.description import Description
     from replay.logs import Logs
     from stream_monitor.cli import terminal
+    from stream_monitor.reports import description as shown
 
     logs = Logs(paths, options.with_columns([by] if by else [], "text"))
     logs.protect(report, is_report)
@@ -54,11 +55,11 @@ def describe(
     if as_json:
         terminal.show_json(description.summary)
     else:
-        terminal.show(description.tables(), description.verdict)
+        terminal.show(shown.tables(description), shown.verdict(description))
     if report:
-        from batch_trainer.report import page, sections
+        from stream_monitor.reports import page
 
-        page.write(report, "Throughput logs", logs.title, description.verdict, sections.of_description(description))
+        page.write(report, "Throughput logs", logs.title, shown.verdict(description), shown.sections(description))
 
 
 def _with_inputs(options: "ReadOptions", inputs: Sequence[str]) -> "ReadOptions":
@@ -86,11 +87,11 @@ def train(
     report: Report = None,
 ) -> None:
     """Train RF-LS-BPT, and test it on runs that it never saw."""
-    from batch_trainer import findings
     from batch_trainer.data.dataset import Dataset
     from batch_trainer.fitting import training
     from replay.logs import Logs
     from stream_monitor.cli import terminal
+    from stream_monitor.reports import training as shown
     from throughput_core.forest.model import Source
     from throughput_core.state.archive import is_archive
 
@@ -104,13 +105,13 @@ def train(
         sources = [Source(Path(name).name, entry.samples) for name, entry in logs.tally.logs.items()]
         result = training.train(data, sources, trials=trials, seed=seed, uses_history=not no_history, progress=progress)
     result.model.save(out)
-    terminal.show(findings.tables(result), findings.verdict(result))
+    terminal.show(shown.tables(result), shown.verdict(result))
     log.info("wrote model %s to %s", result.model.identity, out)
     if report:
-        from batch_trainer.report import page, sections
+        from stream_monitor.reports import page
 
         title = f"Model {result.model.identity}"
-        page.write(report, title, logs.title, findings.verdict(result), sections.of_training(result))
+        page.write(report, title, logs.title, shown.verdict(result), shown.sections(result))
 
 
 @with_groups(options=reading)
@@ -133,6 +134,7 @@ def compare(
     from batch_trainer.studies import comparison
     from replay.logs import Logs
     from stream_monitor.cli import terminal
+    from stream_monitor.reports import comparison as shown
 
     logs = Logs(paths, _with_inputs(options, inputs or ()).with_columns([by] if by else [], "text"))
     logs.protect(report, is_report)
@@ -141,13 +143,13 @@ def compare(
         groups = Groups.requested(data.samples, logs, by) if by else None
         result = comparison.compare(data, groups, grid_side=grid, seed=seed, progress=progress)
     if as_json:
-        terminal.show_json(result.summary)
+        terminal.show_json(shown.summary(result))
     else:
-        terminal.show(result.tables(), result.verdict)
+        terminal.show(shown.tables(result), shown.verdict(result))
     if report:
-        from batch_trainer.report import page, sections
+        from stream_monitor.reports import page
 
-        page.write(report, "Model comparison", logs.title, result.verdict, sections.of_comparison(result))
+        page.write(report, "Model comparison", logs.title, shown.verdict(result), shown.sections(result))
 
 
 @with_groups(options=reading)

@@ -15,7 +15,7 @@ from rich.console import Console, Group, JustifyMethod
 from rich.live import Live
 from rich.text import Text
 
-from batch_trainer.tables import Table
+from stream_monitor.reports.tables import Table
 from throughput_core.errors import printable
 
 log = logging.getLogger(__name__)

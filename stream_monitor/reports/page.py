@@ -6,8 +6,8 @@ from pathlib import Path
 
 import jinja2
 
-from batch_trainer.report.plots import Plot
-from batch_trainer.tables import Table
+from stream_monitor.reports.plots import Plot
+from stream_monitor.reports.tables import Table
 from throughput_core.state.archive import replacing
 
 Section = Plot | Table

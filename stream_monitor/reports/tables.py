@@ -3,9 +3,21 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
+
 from throughput_core.accuracy import Figures
+from throughput_core.forest.model import Settings
 
 FIGURE_COLUMNS = ("MAE (Mbit/s)", "RMSE (Mbit/s)", "NRMSE", "R²", "Error (%)")
+
+_SETTING_NAMES = {
+    "learning_rate": "Learning rate",
+    "trees": "Trees",
+    "max_splits": "Maximum splits",
+    "min_leaf": "Samples in a leaf, at least",
+    "feature_share": "Share of features for a split",
+    "target_cap": "Largest rise learned (× level)",
+}
 
 
 class Table(NamedTuple):
@@ -35,3 +47,8 @@ def figure_cells(figures: Figures | None) -> list[str]:
 
 def interval(bounds: tuple[float, float] | None) -> str:
     return f"{bounds[0]:.3f} to {bounds[1]:.3f}" if bounds else number(None)
+
+
+def setting_rows(*settings: Settings) -> list[list[str]]:
+    columns = [msgspec.structs.asdict(each) for each in settings]
+    return [[title, *(f"{column[name]:.3g}" for column in columns)] for name, title in _SETTING_NAMES.items()]

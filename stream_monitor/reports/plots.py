@@ -16,6 +16,7 @@ from throughput_core.jit import Array
 
 THROUGHPUT_AXIS = "Throughput (Mbit/s)"
 MAE_AXIS = "MAE (Mbit/s)"
+MOST_POINTS = 20_000
 
 # Told apart by colour-blind readers too. A predictor has the same colour everywhere.
 _COLOURS = {
@@ -27,7 +28,7 @@ _COLOURS = {
 }
 _OTHER_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")
 
-mpl.rcParams.update(
+_styled = mpl.rc_context(
     {
         "axes.spines.top": False,
         "axes.spines.right": False,
@@ -77,6 +78,7 @@ def time_axis(seconds: Array, name: str = "Feed time") -> tuple[Array, str]:
     return seconds / (length or 1), f"{name} ({unit})"
 
 
+@_styled
 def lines(
     title: str,
     x: tuple[Array, str],
@@ -103,6 +105,7 @@ def lines(
     return _finish(axes, title, note)
 
 
+@_styled
 def bars(
     title: str,
     labels: Sequence[str],
@@ -130,6 +133,7 @@ def bars(
     return _finish(axes, title, note)
 
 
+@_styled
 def boxes(title: str, groups: Mapping[str, Array], x_label: str) -> Plot:
     axes = _axes(x_label, "", height=1.0 + 0.32 * len(groups))
     labels = _short(list(groups))
@@ -145,6 +149,7 @@ def boxes(title: str, groups: Mapping[str, Array], x_label: str) -> Plot:
     return _finish(axes, title, "The line is the median, the box the middle half, and the whiskers span 5% to 95%.")
 
 
+@_styled
 def agreement(title: str, measured: Array, predicted: Array, note: str = "") -> Plot:
     axes = _axes("Measured (Mbit/s)", "Predicted (Mbit/s)", height=4.6)
     axes.scatter(measured, predicted, s=6, alpha=0.3, linewidths=0, color=_COLOURS["boosted"])
@@ -153,6 +158,7 @@ def agreement(title: str, measured: Array, predicted: Array, note: str = "") -> 
     return _finish(axes, title, note)
 
 
+@_styled
 def search_progress(title: str, scores: Mapping[str, Sequence[float | None]]) -> Plot:
     axes = _axes("Trial (number)", "Cross-validated error (ratio)")
     for place, (name, own) in enumerate(scores.items()):
@@ -169,6 +175,7 @@ def search_progress(title: str, scores: Mapping[str, Sequence[float | None]]) ->
     return _finish(axes, title, "Lower is better. A trial without a dot was abandoned early, as it was falling behind.")
 
 
+@_styled
 def correlations(title: str, names: Sequence[str], matrix: Array, note: str) -> Plot:
     axes = _axes("", "", height=1.8 + 0.4 * len(names))
     image = axes.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto")
@@ -182,6 +189,7 @@ def correlations(title: str, names: Sequence[str], matrix: Array, note: str) -> 
     return _finish(axes, title, note)
 
 
+@_styled
 def route(title: str, latitude: Array, longitude: Array, values: Array, label: str, note: str = "") -> Plot:
     axes = _axes("Longitude (° east)", "Latitude (° north)", height=5.4)
     order, top = np.random.default_rng(0).permutation(len(values)), float(np.quantile(values, 0.97))

@@ -1,1 +1,0 @@
-"""Self-contained HTML reports: one template, one set of plots, and a page for each command."""
