@@ -7,10 +7,13 @@ import pyarrow.compute as pc
 
 from benchmarks.workloads import SCRATCH, fleet, fleet_file, model_file, product
 from harness.product import Running
+from replay.logs import Logs
 from stream_monitor.daemon import BATCH_ROWS
-from stream_monitor.monitor import Monitor
-from stream_monitor.scorer import Scorer
-from throughput_core.forest.model import MEAN, Model
+from stream_monitor.service import Service
+from stream_monitor.settings import RunSettings
+from stream_monitor.sources.files import FileSource
+from stream_monitor.status import Status
+from throughput_core.forest.model import Model
 from throughput_core.samples import with_column
 from throughput_core.wire import csv_lines
 
@@ -27,19 +30,9 @@ def cost_ns(ues, work):
     return 1e9 * spent / count
 
 
-def frozen_only(model):
-    """Features, the least-squares trees and the windows: scoring without anything that learns or watches."""
-    monitor, forest = Monitor(Scorer(model), {"1h": 3600}), model.main
-    monitor.scorer.adaptive = None  # The scorer then stops at the features.
-    trees = np.split(forest.nodes, np.cumsum(forest.trees["size"]))
-    frozen = forest.of_heads([trees[: (forest.heads == MEAN).sum()]], forest.width)
-
-    def work(samples, times):
-        scores = monitor.scorer.score(samples, times)
-        frozen.predict(scores.features.values)
-        monitor.windows.record(scores)
-
-    return work
+def pipeline(model, window="1h"):
+    settings = RunSettings(river="off", windows=(window,))
+    return Service(FileSource(Logs([]), Status()), model, settings).pipeline
 
 
 def scrapes(model):
@@ -65,9 +58,8 @@ def main():
     for ues in (100_000, 1_000_000):
         done = product("run", fleet_file(ues, 5 * ues), "--model", path, "--listen", "127.0.0.1:0")
         print(f"{ues:,} UEs with River on: peak {done.peak_mb:,.0f} MB")
-    for ues, window in ((1000, 60), (1000, 86_400), (1_000_000, 60)):
-        print(f"{ues:,} UEs, {window} s: {cost_ns(ues, Monitor(Scorer(model), {'w': window}).process):.0f} ns")
-    print(f"1,000 UEs, frozen forest only: {cost_ns(1000, frozen_only(model)):.0f} ns a sample")
+    for ues, window in ((1000, "1m"), (1000, "1d"), (1_000_000, "1m")):
+        print(f"{ues:,} UEs, {window}: {cost_ns(ues, pipeline(model, window).process):.0f} ns")
     scrapes(path)
     done = product(
         "run", fleet_file(5000, 1_000_000), "--model", path, "--listen", "off", "--report", SCRATCH / "run.html"

@@ -6,20 +6,30 @@ import os
 import re
 import stat
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
 
-from stream_monitor.monitor import Monitor
-from stream_monitor.partitions import Progress
+from stream_monitor.migrations import checkpoint_from_version_1
+from stream_monitor.pipeline import Pipeline
 from throughput_core.errors import UserError
 from throughput_core.state.archive import DamagedError, Format, replacing
-from throughput_core.state.stored import Stored
+from throughput_core.state.stored import Parts, Stored
 
 log = logging.getLogger(__name__)
 
 FORMAT = Format("checkpoint", version=2, max_bytes=64 << 30)
-_NEEDS_SAME_MODEL = ("adaptive.", "drift.", "river.")
+
+
+class Progress(msgspec.Struct):
+    """What a checkpoint knows of the topic."""
+
+    topic: str
+    offsets: dict[int, int] = {}  # For each partition, the offset up to which history is in memory.
+    topic_id: str | None = None
+    group: str | None = None
+    committed: dict[int, int] = {}  # The broker forgets these once the group has been away for a week.
 
 
 class _Info(Progress, kw_only=True):
@@ -51,50 +61,35 @@ class StateFolder:
         except OSError as error:
             raise UserError(f"cannot use the state folder {folder}: {error.strerror}") from error
 
-    def save(self, monitor: Monitor, homes: Stored, progress: Progress) -> None:
-        arrays = {k: v for prefix, part in _parts(monitor, homes).items() for k, v in part.snapshot(prefix).items()}
-        info = _Info(**msgspec.structs.asdict(progress), model=_identity(monitor), ues=len(monitor.scorer.history.ues))
+    def save(self, pipeline: Pipeline, source: Mapping[str, Stored], progress: Progress) -> None:
+        """`source` is the state that the source keeps beside the pipeline's."""
+        info = _Info(**msgspec.structs.asdict(progress), model=_identity(pipeline), ues=len(pipeline.history.series))
         with replacing(self._path, mode=0o600) as file:
-            FORMAT.write(file, info, arrays)
+            FORMAT.write(file, info, Parts({**pipeline.parts(), **source}).snapshot())
 
-    def load(self, monitor: Monitor, homes: Stored, topic: str, group: str) -> Progress:
+    def load(self, pipeline: Pipeline, source: Mapping[str, Stored], topic: str, group: str) -> Progress:
         """Restore what still applies. Gives how far the topic had been read."""
         if not self._path.exists():
             return Progress(topic, group=group)
         try:
-            with FORMAT.read(self._path) as (_, json, arrays):
+            with FORMAT.read(self._path) as (version, json, arrays):
                 info = msgspec.json.decode(json, type=_Info)
+                arrays = checkpoint_from_version_1(arrays) if version == 1 else arrays
         except DamagedError as error:
             aside = self._path.replace(self._path.with_name("checkpoint.damaged"))
             log.error("%s; it is set aside as %s, and history will be rebuilt from the topic", error, aside)
             return Progress(topic, group=group)
         if info.topic != topic:
             raise UserError(f"{self._path} belongs to the topic '{info.topic}': use another --state folder")
-        if info.ues >= len(monitor.scorer.history.ues.rows):
+        if info.ues > pipeline.history.series.capacity:
             raise UserError(f"{self._path} holds {info.ues:,} UEs: raise --max-ues, or delete it")
-        is_same_model = info.model == _identity(monitor)
+        is_same_model = info.model == _identity(pipeline)
         if not is_same_model:
             log.info("the model has changed since the checkpoint: history is kept, online learning starts afresh")
-        for prefix, part in _parts(monitor, homes).items():
-            if is_same_model or prefix not in _NEEDS_SAME_MODEL:
-                part.restore(arrays, prefix)
+        Parts({**pipeline.parts(), **source}).restore(arrays, is_same_model)
         log.info("restored %s UEs from %s", f"{info.ues:,}", self._path)
         return Progress(topic, info.offsets, info.topic_id, group, info.committed if info.group == group else {})
 
 
-def _identity(monitor: Monitor) -> str | None:
-    return monitor.scorer.model.identity if monitor.scorer.model else None
-
-
-def _parts(monitor: Monitor, homes: Stored) -> dict[str, Stored]:
-    scorer = monitor.scorer
-    parts = {
-        "clock.": scorer.clock,
-        "history.": scorer.history,
-        "homes.": homes,
-        "cells.": monitor.cells,
-        "adaptive.": scorer.adaptive,
-        "drift.": monitor.drift,
-        "river.": scorer.challenger,
-    }
-    return {prefix: part for prefix, part in parts.items() if part is not None}
+def _identity(pipeline: Pipeline) -> str | None:
+    return pipeline.model.identity if pipeline.model else None

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
-from stream_monitor.plans import RunPlan
+from stream_monitor.settings import RunSettings
 
 STUCK_AFTER_S = 300.0
 _SLOW_AFTER_S = 10.0
@@ -20,7 +20,7 @@ class KafkaStatus:
 
 @dataclass
 class Status:
-    stale_after_s: float = RunPlan.stale_after_s
+    stale_after_s: float = RunSettings.stale_after_s
     waiting_for: str | None = "the feed"  # What keeps the daemon from being ready.
     kafka: KafkaStatus | None = None
     busy_s: float = 0.0

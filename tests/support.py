@@ -7,7 +7,15 @@ import shutil
 from pathlib import Path
 
 import pytest
+from prometheus_client import generate_latest
 
+from harness.product import Metrics
+from replay.logs import Logs
+from stream_monitor.service import Service
+from stream_monitor.settings import RunSettings
+from stream_monitor.sources.files import FileSource
+from stream_monitor.status import Status
+from throughput_core.samples import numbers
 from throughput_core.wire import csv_lines
 
 ROOT = Path(__file__).parents[1]
@@ -41,3 +49,17 @@ def damaged_copies(data, flips=2500):
         yield data[:at] + bytes([data[at] ^ 1 << chance.randrange(8)]) + data[at + 1 :]
     for _ in range(flips // 20):
         yield data[: chance.choice([chance.randrange(len(data)), chance.choice(directory)])]
+
+
+def service(model=None, status=None, **settings):
+    """The daemon's parts, for samples that a test hands to its pipeline."""
+    defaults = {"river": "off", "windows": ("1m",), "listen": "off"}
+    return Service(FileSource(Logs([]), status or Status()), model, RunSettings(**defaults | settings))
+
+
+def process(service, samples):
+    return service.pipeline.process(samples, numbers(samples, "time"))
+
+
+def scrape(service):
+    return Metrics(generate_latest(service.registry).decode())

@@ -8,7 +8,8 @@ import numpy as np
 
 from throughput_core.jit import Array
 
-PREDICTORS = LAST_VALUE, BOOSTED, ADAPTIVE, RIVER = "last_value", "boosted", "adaptive", "river"
+LAST_VALUE, BOOSTED, ADAPTIVE, RIVER = "last_value", "boosted", "adaptive", "river"
+BOUNDS = LOWER_BOUND, UPPER_BOUND = "lower", "upper"  # Of the interval.
 COVERAGE = 0.9
 
 

@@ -5,6 +5,10 @@ class UserError(Exception):
     """A fault in the user's input or settings. Its message names the cause and the place."""
 
 
+class StoppedError(Exception):
+    """The user stopped the program while it waited for Kafka."""
+
+
 def printable(text: str, limit: int = 200) -> str:
     r"""Shorten `text` and escape whatever a terminal or a log would act on.
 

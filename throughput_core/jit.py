@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
+import numba.extending
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numpy.typing import NDArray
 
@@ -59,3 +60,8 @@ def kernel(function: F) -> F:
 def inline(function: F) -> F:
     """Compile into the kernels that call it, which spares counting references to its arrays."""
     return cast(F, numba.njit(function, inline="always", error_model="numpy"))
+
+
+def shared(function: F) -> F:
+    """Stay plain NumPy for Python callers, and compile into the kernels that call it."""
+    return cast(F, numba.extending.register_jitable(error_model="numpy")(function))

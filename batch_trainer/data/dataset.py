@@ -10,11 +10,13 @@ import pyarrow.compute as pc
 
 from replay.parsing.columns import NAMES_A_SUBSCRIBER, plain
 from throughput_core.errors import UserError, printable
-from throughput_core.features.history import FOLLOWS, HISTORY_FEATURES, Features, History
+from throughput_core.features.context import Context, Outcome
+from throughput_core.features.history import FOLLOWS, FeatureGroup, Features, History
 from throughput_core.features.inputs import Input
 from throughput_core.fields import FIELDS, THROUGHPUT, UE
 from throughput_core.jit import Array
 from throughput_core.samples import Samples, has, numbers
+from throughput_core.target import to_change, to_mbps
 
 _MAX_VOCABULARY = 60
 _CHUNK = 65_536
@@ -31,7 +33,7 @@ _FORBIDDEN = {
 
 @dataclass(frozen=True)
 class Problem:
-    """What one forest learns: `(measured - anchor) / scale` from some features, on some rows."""
+    """What one forest learns: the change from an anchor, from some features, on some rows."""
 
     x: Array  # All features of all samples.
     features: Array
@@ -39,9 +41,10 @@ class Problem:
     measured: Array
     anchor: Array
     scale: Array
+    least: float = 0.0  # No prediction is lower.
 
     def target(self, rows: Array) -> Array:
-        change: Array = (self.measured[rows] - self.anchor[rows]) / self.scale[rows]
+        change: Array = to_change(self.anchor[rows], self.scale[rows], self.measured[rows])
         return change
 
     def weights(self, rows: Array) -> Array:
@@ -50,7 +53,7 @@ class Problem:
         return weights
 
     def mbps(self, rows: Array, predicted: Array) -> Array:
-        mbps: Array = np.maximum(self.anchor[rows] + self.scale[rows] * predicted, 0)
+        mbps: Array = to_mbps(self.anchor[rows], self.scale[rows], predicted, self.least)
         return mbps
 
     def among(self, is_chosen: Array) -> Array:
@@ -63,30 +66,34 @@ class Dataset:
     samples: Samples
     inputs: tuple[Input, ...]
     features: Features
+    names: tuple[str, ...]  # Of the features from history.
     runs: Array  # Each sample's run, numbered from 0.
 
     @classmethod
-    def of(cls, samples: Samples, own_inputs: Sequence[str] = ()) -> "Dataset":
+    def of(
+        cls, samples: Samples, own_inputs: Sequence[str] = (), groups: Sequence[type[FeatureGroup]] = ()
+    ) -> "Dataset":
         for name in own_inputs:
             if not has(samples, name):
                 raise UserError(f"--input: no log has a column '{printable(name)}'")
         names = dict.fromkeys([*(name for name, field in FIELDS.items() if field.is_input), *own_inputs])
         inputs = tuple(filter(None, (_as_input(samples, name) for name in names if has(samples, name))))
         runs = np.asarray(samples[UE].dictionary_encode().indices)
-        return cls(samples, inputs, _features(samples, inputs, 2 * (int(runs.max()) + 1)), runs)
+        history = History(2 * (int(runs.max()) + 1), groups)  # A run may have both directions.
+        return cls(samples, inputs, _features(samples, inputs, history), history.names, runs)
 
     @property
     def measured(self) -> Array:
         return numbers(self.samples, THROUGHPUT)
 
     def from_history(self) -> Problem:
-        x, last, scale, status, *_ = self.features
-        return Problem(x, np.arange(len(x)), np.flatnonzero(status == FOLLOWS), self.measured, last, scale)
+        x, rows = self.features.values, np.flatnonzero(self.features.status == FOLLOWS)
+        return Problem(x, np.arange(len(x)), rows, self.measured, self.features.last, self.features.scale)
 
     def from_context(self, typical_mbps: float) -> Problem:
         x, count = self.features.values, len(self.samples)
         anchor, scale = np.broadcast_to(0.0, count), np.broadcast_to(typical_mbps, count)
-        return Problem(x, np.arange(len(HISTORY_FEATURES), len(x)), np.arange(count), self.measured, anchor, scale)
+        return Problem(x, np.arange(len(self.names), len(x)), np.arange(count), self.measured, anchor, scale)
 
 
 def refuse_leaks(names: Sequence[str]) -> None:
@@ -119,12 +126,11 @@ def _is_copy(values: Array, throughput: Array) -> bool:
     return any(np.abs(np.corrcoef(pair)).min() > _COPY_CORRELATION for pair in (ranks, plain_values))
 
 
-def _features(samples: Samples, inputs: Sequence[Input], series: int) -> Features:
-    count, history = len(samples), History(series)
-    values = np.empty((len(HISTORY_FEATURES) + len(inputs), count), np.float32)
-    whole = Features(values, *(np.empty(count, kind) for kind in ("f8", "f8", "u1", "?", "u4")))
-    for start in range(0, count, _CHUNK):
+def _features(samples: Samples, inputs: Sequence[Input], history: History) -> Features:
+    whole = Features.empty(len(history.names), len(inputs), len(samples))
+    for start in range(0, len(samples), _CHUNK):
         chunk = samples.slice(start, _CHUNK)
-        for array, part in zip(whole, history.advance(chunk, np.zeros(len(chunk)), inputs), strict=True):
-            array[..., start : start + _CHUNK] = part
+        part = history.advance(Context.of(chunk, inputs), Outcome.of(chunk), np.zeros(len(chunk)))
+        for array, values in zip(whole, part, strict=True):
+            array[..., start : start + _CHUNK] = values
     return whole

@@ -5,7 +5,6 @@ import pandas as pd
 
 from batch_trainer.data.dataset import Dataset
 from batch_trainer.data.splits import place_in_run
-from throughput_core.features.history import HISTORY_FEATURES
 from throughput_core.fields import THROUGHPUT
 from throughput_core.forest.model import DRIFT_STRETCH_S, Range
 from throughput_core.jit import Array
@@ -15,7 +14,7 @@ _MARGIN = 0.25  # Just past what was seen, a forest still does well.
 
 def trained_ranges(data: Dataset) -> dict[str, Range]:
     ranges = {THROUGHPUT: _range(data.measured, *_throughput_bounds(data))}
-    for each, values in zip(data.inputs, data.features.values[len(HISTORY_FEATURES) :], strict=True):
+    for each, values in zip(data.inputs, data.features.inputs, strict=True):
         low, high = np.nanquantile(values, [0.001, 0.999] if each.vocabulary is None else [0, 1])
         margin = _MARGIN * (high - low) if each.vocabulary is None else 0
         ranges[each.name] = _range(values, low - margin, high + margin)

@@ -13,7 +13,8 @@ from batch_trainer.fitting.boosting import Binned
 from batch_trainer.fitting.tuning import CrossValidation, Progress, Search
 from throughput_core.accuracy import BOOSTED, COVERAGE, LAST_VALUE, Figures, ratio
 from throughput_core.errors import UserError
-from throughput_core.features.history import FOLLOWS, HISTORY_RULE, SCALE_FLOOR_MBPS, feature_names
+from throughput_core.features.history import FOLLOWS, HISTORY_RULE
+from throughput_core.features.throughput import SCALE_FLOOR_MBPS
 from throughput_core.forest.model import Model, ModelInfo, Settings, Source
 from throughput_core.forest.trees import Forest
 from throughput_core.jit import Array
@@ -108,7 +109,7 @@ def train(
     main = _fit_heads(problem, MAX_FIT_ROWS, (settings, _MEDIAN, _BOUND), seed)
     info = ModelInfo(
         inputs=data.inputs,
-        features=tuple(feature_names(data.inputs)),
+        features=(*data.names, *(each.name for each in data.inputs)),
         typical_mbps=typical,
         settings=settings,
         seed=seed,

@@ -4,7 +4,7 @@ import numpy as np
 
 from batch_trainer.data.splits import at_most
 from batch_trainer.fitting.training import Training
-from throughput_core.features.history import HISTORY_FEATURES, TRACKED
+from throughput_core.features.readings import TRACKED
 
 _FAMILIES = {
     "pauses and bursts": ("since_pause", "paused", "burst"),
@@ -20,9 +20,9 @@ def importance(training: Training) -> dict[str, float]:
     problem, rows = held_out.problem, at_most(held_out.rows, 20_000, seed=0)
     x, order = problem.x.take(rows, axis=1), np.random.default_rng(0).permutation(len(rows))
     families: dict[str, list[int]] = {}
-    for feature in np.unique(held_out.forest.nodes["feature"][held_out.forest.nodes["left"] > 0]):
+    for feature in held_out.forest.features_used:
         name = training.model.info.features[feature]
-        if feature < len(HISTORY_FEATURES):
+        if feature < len(training.data.names):
             name = next(
                 (family for family, starts in _FAMILIES.items() if name.startswith(starts)),
                 "recent throughput",

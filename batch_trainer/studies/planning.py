@@ -9,9 +9,9 @@ import pyarrow as pa
 from replay.logs import Logs
 from replay.parsing.convert import GIVEN
 from throughput_core.errors import UserError, printable
-from throughput_core.features.history import HISTORY_FEATURES
 from throughput_core.forest.model import LOWER, MEAN, UPPER, Model
 from throughput_core.samples import has
+from throughput_core.target import to_mbps
 
 log = logging.getLogger(__name__)
 
@@ -23,11 +23,11 @@ def predictions(places: Logs, model: Model) -> Iterator[pa.RecordBatch]:
         if number == 0:
             _check_inputs(batch, model)
         x = np.full((len(info.features), len(batch)), np.nan, np.float32)
-        for row, each in enumerate(info.inputs, len(HISTORY_FEATURES)):
+        for row, each in enumerate(info.inputs, len(model.history_features)):
             x[row], trained = each.encode(batch), info.ranges[each.name]
             if ((x[row] < trained.low) | (x[row] > trained.high)).any():
                 outside.add(printable(each.name))
-        mbps = np.maximum(info.typical_mbps * model.context.predict(x), 0)
+        mbps = to_mbps(0.0, info.typical_mbps, model.context.predict(x))
         given = {name.removeprefix(GIVEN): batch[name] for name in batch.schema.names if name.startswith(GIVEN)}
         bounds = {"lower": np.minimum(mbps[LOWER], mbps[MEAN]), "upper": np.maximum(mbps[UPPER], mbps[MEAN])}
         yield pa.record_batch(given | {"boosted": mbps[MEAN]} | bounds)
@@ -38,8 +38,7 @@ def predictions(places: Logs, model: Model) -> Iterator[pa.RecordBatch]:
 
 
 def _check_inputs(batch: pa.RecordBatch, model: Model) -> None:
-    nodes, names = model.context.nodes, model.info.features
-    used = [names[feature] for feature in np.unique(nodes["feature"][nodes["left"] > 0])]
+    used = [model.info.features[feature] for feature in model.context.features_used]
     missing = [printable(name) for name in used if not has(batch, name)]
     if used and len(missing) == len(used):
         raise UserError(f"the table has none of the model's inputs: {', '.join(missing)} (see --column)")

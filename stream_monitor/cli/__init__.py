@@ -11,10 +11,10 @@ def main() -> None:
     process.hold_reloads()  # Before any import that takes time.
     process.outlive_readers()
     process.tune()
-    from stream_monitor import logbook
+    from stream_monitor.cli import log_format
     from stream_monitor.cli.app import app
 
-    logbook.configure()
+    log_format.configure()
     try:
         try:
             app(prog_name="stream-monitor")

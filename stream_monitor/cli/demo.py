@@ -6,7 +6,7 @@ from typing import Annotated
 
 from stream_monitor.cli.options import positive
 from stream_monitor.cli.settings import option
-from stream_monitor.plans import RunPlan
+from stream_monitor.settings import RunSettings
 from throughput_core.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -40,5 +40,5 @@ def demo(
     model, report = folder / "simulated.model", folder / "report.html"
     study.train.__wrapped__(ReadOptions(), [drives], model, trials=10)  # type: ignore[attr-defined]
     log.info("replaying a simulated feed at %g×; half-way, the network loses most of its bandwidth", speed)
-    session.run_logs(RunPlan(model, speed=speed, listen=listen, report=report), ReadOptions(), [feed])
+    session.run_logs(RunSettings(model, speed=speed, listen=listen, report=report), ReadOptions(), [feed])
     print(f"These figures are simulated. The report is {report}")

@@ -22,7 +22,7 @@ from stream_monitor.cli.options import (
     with_groups,
 )
 from stream_monitor.cli.settings import option
-from stream_monitor.plans import RunPlan, Subscription
+from stream_monitor.settings import RunSettings, Subscription
 from throughput_core.errors import UserError
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def _planning(
+def _running(
     model: Annotated[Path | None, option("--model", "From train. SIGHUP reloads it.", "MODEL")] = None,
     speed: Speed = None,
     loop: Loop = False,
@@ -52,17 +52,19 @@ def _planning(
     record: Annotated[Path | None, option("--record", "Keep the latest samples here, for train.", "DIR")] = None,
     record_max_mb: Annotated[
         float, option("--record-max-mb", "The most that it holds.", "MB", min=0.01)
-    ] = RunPlan.record_max_mb,
-    max_ues: Annotated[int, option("--max-ues", "The most UEs held.", "N", min=1, max=50_000_000)] = RunPlan.max_ues,
+    ] = RunSettings.record_max_mb,
+    max_ues: Annotated[
+        int, option("--max-ues", "The most UEs held.", "N", min=1, max=50_000_000)
+    ] = RunSettings.max_ues,
     stale_after: Annotated[
         float,
         option("--stale-after", "Withdraw the gauges after this silence.", "SECONDS", callback=positive),
-    ] = RunPlan.stale_after_s,
-) -> RunPlan:
+    ] = RunSettings.stale_after_s,
+) -> RunSettings:
     require_distinct(model=model, scores=scores, report=report)
     outputs = scores, report, record, record_max_mb
-    figures = tuple(window or RunPlan.windows), tuple(watch_cell or ()), stale_after
-    return RunPlan(model, river, max_ues, speed, loop, listen, *outputs, *figures)
+    figures = tuple(window or RunSettings.windows), tuple(watch_cell or ()), stale_after
+    return RunSettings(model, river, max_ues, speed, loop, listen, *outputs, *figures)
 
 
 def _subscribing(
@@ -105,10 +107,10 @@ def _refuse_kafka_options(context: typer.Context, connection: "Connection", role
         unused.refuse(context, "kafka-option", f"with {', '.join(keys)}, when only {role}")
 
 
-@with_groups(plan=_planning, options=reading, connection=connecting, subscription=_subscribing)
+@with_groups(settings=_running, options=reading, connection=connecting, subscription=_subscribing)
 def run(
     context: typer.Context,
-    plan: RunPlan,
+    settings: RunSettings,
     options: "ReadOptions",
     connection: "Connection | None",
     subscription: Subscription | None,
@@ -120,15 +122,15 @@ def run(
     if paths:
         unused.refuse(context, unused.ONLY_FOR_KAFKA, "when logs are given, as Kafka is then not used")
     unused.refuse_without_partner(context)
-    if plan.listen == "off":
+    if settings.listen == "off":
         unused.refuse(context, "watch-cell", "with --listen off")
     if paths:
-        session.run_logs(plan, options, paths)
+        session.run_logs(settings, options, paths)
     elif connection and subscription:
         unused.refuse(context, "speed loop decimal", "with a Kafka topic")
         if not (subscription.scores_topic or subscription.dead_letter_topic):
             _refuse_kafka_options(context, connection, "reading")
-        session.run_kafka(plan, options, connection, subscription)
+        session.run_kafka(settings, options, connection, subscription)
     else:
         raise UserError("run needs logs, or --kafka and --topic")
 
@@ -157,8 +159,8 @@ def replay(
     from replay import playback
     from replay.logs import Logs
     from replay.publisher import publish
-    from stream_monitor.signals import stop_on_signals
-    from throughput_core.kafka.connection import StoppedError
+    from stream_monitor.cli.signals import stop_on_signals
+    from throughput_core.errors import StoppedError
     from throughput_core.kafka.producer import Producer
 
     if not connection:

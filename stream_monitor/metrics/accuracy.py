@@ -1,22 +1,22 @@
 """How good the predictions are, and what was measured."""
 
-from stream_monitor.daemon import Daemon
 from stream_monitor.metrics.page import Page
-from stream_monitor.windows import Summary
-from throughput_core.accuracy import ratio
+from stream_monitor.monitoring.sums import Summary
+from stream_monitor.monitoring.windows import Windows
+from throughput_core.accuracy import BOOSTED, ratio
 
 
-def collect(daemon: Daemon, page: Page) -> None:
-    windows, predictors = daemon.monitor.windows, daemon.monitor.scorer.predictors
-    recent = {} if daemon.status.is_stale else {name: windows.read(name) for name in windows.lengths}
-    _predictors(page, recent, predictors)
-    _feed(page, recent, predictors)
-    _groups(page, recent, predictors)
+def collect(page: Page, windows: Windows, is_stale: bool) -> None:
+    recent, totals = {} if is_stale else {name: windows.read(name) for name in windows.lengths}, windows.totals()
+    _predictors(page, recent)
+    _feed(page, recent)
+    _chosen_samples(page, recent, totals)
+    _groups(page, recent)
     _coverage_by_activity(page, recent)
-    _totals(page, windows.totals(), predictors)
+    _totals(page, totals)
 
 
-def _predictors(page: Page, recent: dict[str, Summary], predictors: tuple[str, ...]) -> None:
+def _predictors(page: Page, recent: dict[str, Summary]) -> None:
     samples = page.gauge("window_samples", "Samples behind a window's errors: those that have a last value.")
     mae = page.gauge("mae_bytes_per_second", "Mean absolute error.")
     rmse = page.gauge("rmse_bytes_per_second", "Root mean squared error.")
@@ -26,7 +26,7 @@ def _predictors(page: Page, recent: dict[str, Summary], predictors: tuple[str, .
     bias = page.gauge("bias_bytes_per_second", "Mean of predicted minus measured.")
     skill = page.gauge("skill", "Share of the last value's MAE that is saved; below 0 is worse than it.")
     for window, summary in recent.items():
-        for scope, group, names in summary.scopes(predictors):
+        for scope, group, names in summary.scopes:
             samples(group.scored, window=window, scope=scope)
             for name in names:
                 if figures := group.figures(name):
@@ -40,26 +40,34 @@ def _predictors(page: Page, recent: dict[str, Summary], predictors: tuple[str, .
                     skill(group.skill(name), **labels)
 
 
-def _feed(page: Page, recent: dict[str, Summary], predictors: tuple[str, ...]) -> None:
+def _feed(page: Page, recent: dict[str, Summary]) -> None:
     throughput = page.gauge("throughput_bytes_per_second", "Mean measured throughput.")
     zeros = page.gauge("zero_throughput_ratio", "Share of samples with no throughput. An outage lowers the error.")
     coverage = page.gauge("interval_coverage_ratio", "Share of samples inside the 90% interval.")
     width = page.gauge("interval_width_bytes_per_second", "Mean width of the 90% interval.")
-    share = page.gauge("river_share_ratio", "Share of the scored samples that River saw too.")
-    gap = page.gauge("river_gap_bytes_per_second", "MAE of boosted minus River's; above 0, learning afresh wins.")
     for window, summary in recent.items():
         throughput(summary.all.mean_mbps, window=window)
         zeros(summary.all.zero_share, window=window)
         coverage(summary.all.coverage, window=window)
         width(summary.all.width_mbps, window=window)
-        if "river" in predictors:
-            share(ratio(summary.river.scored, summary.all.scored), window=window)
-        frozen, river = summary.river.figures("boosted"), summary.river.figures("river")
-        if frozen and river and "boosted" in predictors:
-            gap(frozen.mae - river.mae, window=window)
 
 
-def _groups(page: Page, recent: dict[str, Summary], predictors: tuple[str, ...]) -> None:
+def _chosen_samples(page: Page, recent: dict[str, Summary], totals: Summary) -> None:
+    """For each predictor that sees only some samples."""
+    for place, (name, *_) in enumerate(totals.chosen):
+        title = name.capitalize()
+        share = page.gauge(f"{name}_share_ratio", f"Share of the scored samples that {title} saw too.")
+        gap = page.gauge(
+            f"{name}_gap_bytes_per_second", f"MAE of boosted minus {title}'s; above 0, learning afresh wins."
+        )
+        for window, summary in recent.items():
+            group = summary.chosen[place].group
+            share(ratio(group.scored, summary.all.scored), window=window)
+            if (frozen := group.figures(BOOSTED)) and (own := group.figures(name)):
+                gap(frozen.mae - own.mae, window=window)
+
+
+def _groups(page: Page, recent: dict[str, Summary]) -> None:
     for prefix, label, about in (
         ("radio", "radio_type", "radio type"),
         ("activity", "active", "the active flag"),
@@ -72,7 +80,7 @@ def _groups(page: Page, recent: dict[str, Summary], predictors: tuple[str, ...])
                 labels = {label: value, "window": window}
                 samples(group.samples or None, **labels)
                 throughput(group.mean_mbps, **labels)
-                for name in summary.scopes(predictors)[0][2]:
+                for name in summary.everywhere.predictors:
                     if figures := group.figures(name):
                         mae(figures.mae, predictor=name, **labels)
 
@@ -88,13 +96,13 @@ def _coverage_by_activity(page: Page, recent: dict[str, Summary]) -> None:
                 series(group.coverage, active=value, window=window)
 
 
-def _totals(page: Page, totals: Summary, predictors: tuple[str, ...]) -> None:
+def _totals(page: Page, totals: Summary) -> None:
     scored = page.counter("scored_samples", "Samples that have a last value, and so count in the errors.")
     measured = page.counter("measured_bytes_per_second", "Sum of their throughput.")
     measured_squared = page.counter("squared_measured_bytes_per_second", "Sum of the squares of their throughput.")
     absolute = page.counter("absolute_error_bytes_per_second", "Sum of their absolute errors.")
     squared = page.counter("squared_error_bytes_per_second", "Sum of their squared errors.")
-    for scope, group, names in totals.scopes(predictors):
+    for scope, group, names in totals.scopes:
         shared = group.sums(names[0])
         scored(shared.count_, scope=scope)
         measured(shared.measured, scope=scope)

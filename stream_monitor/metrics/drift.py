@@ -1,37 +1,22 @@
-"""The model's identity, whether it still fits, and River's own signals."""
+"""Whether the model still fits the feed."""
 
 import math
 
-from stream_monitor.daemon import Daemon
-from stream_monitor.drift import REASONS
 from stream_monitor.metrics.page import Page
+from stream_monitor.monitoring.drift import REASONS, Drift
+from stream_monitor.monitoring.inputs import Inputs
 from throughput_core.errors import printable
 
 
-def collect(daemon: Daemon, page: Page) -> None:
-    monitor, status = daemon.monitor, daemon.status
-    if challenger := monitor.scorer.challenger:
-        page.counter("river_drifts", "Trees that River has replaced. This is no alarm.")(challenger.drifts)
-        page.counter("river_warnings", "Background trees that River has started.")(challenger.warnings)
-        page.counter("river_skipped_samples", "Samples chosen for River that it had no time for.")(challenger.skipped)
-    if not (monitor.scorer.model and monitor.drift):
-        return
-
-    model = monitor.scorer.model
-    about = page.gauge("model_info", "The model in use: the start of its SHA-256, and its kind.")
-    about(1, model=model.identity, kind="history" if model.history else "planning")
-    page.gauge("model_loaded_timestamp_seconds", "When the model was loaded.")(status.model_loaded_at)
-    reloads = page.counter("model_reloads", "Reloads on SIGHUP, by result.")
-    for result, count in status.reloads.items():
-        reloads(count, result=result)
-    page.counter("drift_alarms", "Times that the drift alarm has come on.")(monitor.drift_alarms)
-    if status.is_stale:
+def collect(page: Page, drift: Drift, inputs: Inputs, alarms: int, is_stale: bool) -> None:
+    page.counter("drift_alarms", "Times that the drift alarm has come on.")(alarms)
+    if is_stale:
         return
 
     missing = page.gauge("input_missing", "1 while the feed lacks an input that the model was trained on.")
-    for name, is_missing in monitor.missing_inputs().items():
+    for name, is_missing in inputs.missing().items():
         missing(is_missing, input=name)
-    reading, limit = monitor.drift.read(), monitor.drift.error_limit
+    reading, limit = drift.read(), drift.error_limit
     page.gauge("drift", "1 while the model no longer fits the feed.")(bool(reading.reasons))
     reason = page.gauge("drift_reason", "1 for each reason that the drift alarm is on for.")
     for name in REASONS:

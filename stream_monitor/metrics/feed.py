@@ -1,20 +1,22 @@
 """Whether samples arrive, and whether the daemon keeps up."""
 
-from stream_monitor.daemon import Daemon
+from replay.parsing.tally import Tally
 from stream_monitor.metrics.page import Page
+from stream_monitor.monitoring.monitors import Counts
+from stream_monitor.status import Status
 from throughput_core.errors import printable
+from throughput_core.state.keytable import KeyTable
 
 
-def collect(daemon: Daemon, page: Page) -> None:
-    monitor, status, ues = daemon.monitor, daemon.status, daemon.monitor.scorer.history.ues
-    page.counter("samples", "Samples accepted. A redelivered sample counts again.")(monitor.samples)
+def collect(page: Page, counts: Counts, tally: Tally, status: Status, ues: KeyTable) -> None:
+    page.counter("samples", "Samples accepted. A redelivered sample counts again.")(counts.samples)
     rejected = page.counter("rejected_samples", "Rows, lines and messages rejected, by reason.")
-    for reason, count in dict(daemon.tally.rejected).items():
+    for reason, count in dict(tally.rejected).items():
         rejected(count, reason=str(reason))
     impossible = page.counter("impossible_readings", "Readings outside their physical range, taken as missing.")
-    for name, count in dict(daemon.tally.impossible_readings).items():
+    for name, count in dict(tally.impossible_readings).items():
         impossible(count, field=printable(name))
-    page.counter("late_samples", "Samples older than their UE's latest, scored from context.")(monitor.late_samples)
+    page.counter("late_samples", "Samples older than their UE's latest, scored from context.")(counts.late_samples)
     page.gauge("last_sample_age_seconds", "Time since the last sample, or since the start.")(status.silence_s)
     page.gauge("ues", "UEs held in memory.")(len(ues))
     page.counter("evicted_ues", "Live UEs whose history was dropped to stay within --max-ues.")(ues.evictions)

@@ -1,8 +1,10 @@
 """Collects the samples of one scrape."""
 
+from collections.abc import Callable, Iterable
 from typing import Protocol
 
-from prometheus_client import Metric
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector
+from prometheus_client.registry import Collector
 
 BYTES_PER_MBIT = 125_000
 _RATE = "_bytes_per_second"
@@ -33,3 +35,15 @@ class Page:
                 family.add_sample(family.name + suffix, labels, float(value) * factor)
 
         return add
+
+
+def registry_of(fill: Callable[[Page], None]) -> CollectorRegistry:
+    class PageCollector(Collector):
+        def collect(self) -> Iterable[Metric]:
+            fill(page := Page())
+            return [family for family in page.families if family.samples]
+
+    registry = CollectorRegistry()
+    registry.register(PageCollector())
+    ProcessCollector(namespace="stream_monitor", registry=registry)
+    return registry

@@ -9,45 +9,43 @@ import pytest
 
 from harness.product import read_scores
 from replay.logs import Logs
-from stream_monitor import challenger
 from stream_monitor.checkpoint import StateFolder
-from stream_monitor.monitor import Monitor
-from stream_monitor.partitions import Homes
-from stream_monitor.scorer import SCORE_NAMES, Scorer
-from tests.support import damaged_copies
+from stream_monitor.outputs.scores import SCORE_NAMES
+from stream_monitor.sources.kafka.ue_partitions import UePartitions
+from tests.support import damaged_copies, process, service
 from throughput_core.errors import UserError
 from throughput_core.forest.model import Model
-from throughput_core.samples import numbers
+from throughput_core.predictors import river
 
 
-def restarted(folder, model, river="off"):
-    monitor = Monitor(Scorer(model, river), {"1m": 60})
-    state, homes = StateFolder(folder), Homes(monitor.scorer.history)
-    progress = state.load(monitor, homes, "samples", "group")
-    return monitor, progress.offsets, lambda: state.save(monitor, homes, progress)
+def restarted(folder, model, **settings):
+    daemon, state = service(model, **settings), StateFolder(folder)
+    own = {"ue_partitions": UePartitions(daemon.pipeline.history)}
+    progress = state.load(daemon.pipeline, own, "samples", "group")
+    return daemon, progress.offsets, lambda: state.save(daemon.pipeline, own, progress)
 
 
 @pytest.mark.parametrize("release", sorted(Path(__file__).parent.glob("v[0-9]*")), ids=lambda path: path.name)
 def test_a_released_model_and_checkpoint_go_on_as_they_would_have(release, tmp_path):
     shutil.copy(release / "checkpoint", tmp_path)
-    monitor, offsets, _ = restarted(tmp_path, Model.load(release / "simulated.model"))
+    daemon, offsets, _ = restarted(tmp_path, Model.load(release / "simulated.model"))
     samples, expected = Logs([release / "recording"]).read_all(), read_scores(release / "scores.csv")
-    scores = monitor.process(samples, numbers(samples, "time"))
+    scores = process(daemon, samples)
     assert offsets == {0: 1}
-    np.testing.assert_allclose(scores.mbps, expected[list(SCORE_NAMES)].to_numpy().T, rtol=1e-4)
+    np.testing.assert_allclose(list(map(scores.of, SCORE_NAMES)), expected[list(SCORE_NAMES)].to_numpy().T, rtol=1e-4)
     assert len(Logs([release / "scores.csv"]).read_all()) == len(samples)
 
 
 @pytest.mark.parametrize("is_upgraded", [False, True])
 def test_river_is_restored_unless_its_version_has_changed(model, feed, tmp_path, monkeypatch, caplog, is_upgraded):
-    before, _, save = restarted(tmp_path / "before", model, "auto")
-    before.process(feed[:100], numbers(feed[:100], "time"))
+    before, _, save = restarted(tmp_path / "before", model, river="auto")
+    process(before, feed[:100])
     save()
     shutil.copytree(tmp_path / "before", tmp_path / "after")
     if is_upgraded:
-        monkeypatch.setattr(challenger, "version", lambda _: "99.0")
-    after, *_ = restarted(tmp_path / "after", model, "auto")
-    first, second = (each.process(feed[100:120], numbers(feed[100:120], "time")).mbps for each in (before, after))
+        monkeypatch.setattr(river, "version", lambda _: "99.0")
+    after, *_ = restarted(tmp_path / "after", model, river="auto")
+    first, second = (process(each, feed[100:120]).mbps["river"] for each in (before, after))
     assert np.array_equal(first, second) != is_upgraded
     assert ("River starts cold" in caplog.text) == is_upgraded
 
@@ -58,9 +56,9 @@ def test_a_damaged_checkpoint_is_set_aside_or_was_not_harmed(tmp_path):
 
     def restored(data):
         (tmp_path / "checkpoint").write_bytes(data)
-        monitor = Monitor(Scorer(model, max_ues=100), {})
-        offsets = state.load(monitor, Homes(monitor.scorer.history), "samples", "group").offsets
-        return offsets and [offsets, *(part.tobytes() for part in monitor.scorer.adaptive.snapshot().values())]
+        pipeline = service(model, max_ues=100).pipeline
+        offsets = state.load(pipeline, {}, "samples", "group").offsets
+        return offsets and [offsets, *(part.tobytes() for part in pipeline.snapshot().values())]
 
     whole = (release / "checkpoint").read_bytes()
     expected = restored(whole)

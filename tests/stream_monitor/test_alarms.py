@@ -9,10 +9,7 @@ from batch_trainer.data.dataset import Dataset
 from batch_trainer.fitting.training import train
 from replay.playback import as_fleet, in_turn
 from replay.simulator import simulate
-from stream_monitor.daemon import Daemon
-from stream_monitor.monitor import Monitor
-from stream_monitor.scorer import Scorer
-from tests.stream_monitor.test_metrics import scrape
+from tests.support import process, scrape, service
 from throughput_core.forest.model import FORMAT, Model
 from throughput_core.samples import concatenate, numbers, with_column
 
@@ -42,11 +39,11 @@ def steady(_, samples):
     ],
 )
 def test_the_alarm_comes_on_within_five_minutes_with_its_reason_and_clears(model, caplog, ues, name, change, reason):
-    monitor = Monitor(Scorer(model), {"1m": 60})
-    scores = monitor.process(*next(in_turn([changed(simulate(ues, 1100, seed=4), name, change)])))
+    daemon = service(model)
+    scores = daemon.pipeline.process(*next(in_turn([changed(simulate(ues, 1100, seed=4), name, change)])))
     alarmed = scores.now[scores.drift == 1]
     assert 340 < alarmed.min() < 600 and 700 < alarmed.max() < 1000
-    assert monitor.drift_alarms == 1
+    assert daemon.monitors.counts.drift_alarms == 1
     assert reason in caplog.text and "Cells most affected: simulated-cell" in caplog.text
 
 
@@ -55,36 +52,36 @@ def test_the_alarm_is_as_quick_on_a_feed_that_reports_seldom(model, ues, every_s
     times = np.repeat(np.arange(0.0, 600, every_s), ues)
     names = [str(k % ues) for k in range(len(times))]
     samples = pa.record_batch({"ue_id": names, "time": times, "throughput_mbps": np.full(len(times), 9000.0)})
-    assert times[Monitor(Scorer(model), {"1m": 60}).process(samples, times).drift == 1].min() < 300
+    assert times[process(service(model), samples).drift == 1].min() < 300
 
 
 @pytest.mark.parametrize("at", [5, 40, 400])
 def test_one_absurd_sample_does_not_make_a_healthy_cell_look_collapsed(at):
-    times, monitor = np.arange(1500.0), Monitor(Scorer(None), {"1m": 60})
+    times, daemon = np.arange(1500.0), service()
     columns = {"ue_id": ["a"] * 1500, "cell_id": ["c"] * 1500, "time": times}
-    monitor.process(pa.record_batch(columns | {"throughput_mbps": np.where(times == at, 19_000, 5.0)}), times)
-    assert monitor.cells.collapses == 0
+    daemon.pipeline.process(pa.record_batch(columns | {"throughput_mbps": np.where(times == at, 19_000, 5.0)}), times)
+    assert daemon.monitors.cells.collapses == 0
 
 
 def test_the_alarm_stays_quiet_on_a_steady_fleet(model, feed):
-    monitor = Monitor(Scorer(model), {"1m": 60})
+    daemon = service(model)
     for played in as_fleet(feed, 1000):
-        monitor.process(*played)
-    assert (monitor.samples, monitor.drift_alarms) == (400_000, 0)
+        daemon.pipeline.process(*played)
+    assert (daemon.monitors.counts.samples, daemon.monitors.counts.drift_alarms) == (400_000, 0)
 
 
 def test_one_small_cell_among_50_000_is_flagged_and_idle_ues_are_no_outage():
-    daemon = Daemon(Monitor(Scorer(None), {"1m": 60}, watched_cells=["cell-9"]))
+    daemon = service(watched_cells=["cell-9"])
     names, random, flagged_at = pa.array([f"cell-{k}" for k in range(50_000)]), np.random.default_rng(0), []
     for second in range(0, 480, 2):
         rates, active = random.gamma(4, 10, len(names)), np.ones(len(names), bool)
         if 120 <= second < 400:
             rates[7], rates[8], active[8] = 1.0, 0.0, False
         columns = {"ue_id": names, "cell_id": names, "time": np.full(len(names), float(second)), "active": active}
-        daemon.process(pa.record_batch(columns | {"throughput_mbps": rates}), columns["time"], {})
-        if daemon.monitor.cells.collapses and not flagged_at:
+        process(daemon, pa.record_batch(columns | {"throughput_mbps": rates}))
+        if daemon.monitors.cells.collapses and not flagged_at:
             flagged_at, metrics = [second], scrape(daemon)
-    assert flagged_at[0] - 120 < 300 and daemon.monitor.cells.collapses == 1
+    assert flagged_at[0] - 120 < 300 and daemon.monitors.cells.collapses == 1
     assert [each.labels["cell_id"] for each in metrics.named("cell_collapsed") if each.value] == ["cell-7"]
     assert metrics("cells") == 50_000 and metrics("cell_samples", cell_id="cell-9")
     assert len(metrics.samples) < 5000
@@ -92,8 +89,8 @@ def test_one_small_cell_among_50_000_is_flagged_and_idle_ues_are_no_outage():
 
 
 def test_a_feed_that_lacks_an_input_is_reported(model, feed, caplog):
-    daemon = Daemon(Monitor(Scorer(model), {"1m": 60}))
-    daemon.replay(in_turn([concatenate([feed[:500], feed[500:].drop_columns("sinr_db")])]))
+    daemon = service(model)
+    process(daemon, concatenate([feed[:500], feed[500:].drop_columns("sinr_db")]))
     assert "lack inputs that the model was trained on: sinr_db" in caplog.text
     assert [each.labels["input"] for each in scrape(daemon).named("input_missing") if each.value] == ["sinr_db"]
 
@@ -110,6 +107,6 @@ def test_the_alarm_stays_quiet_on_the_predictable_feed_that_the_model_was_traine
             info = msgspec.structs.replace(model.info, held_out_error_ratio=plain_ratio)
             replace(FORMAT, version=1).write(file, info, model._arrays())
         model = Model.load(tmp_path / "model")
-    monitor = Monitor(Scorer(model), {"1m": 60})
-    assert not monitor.process(samples, times).drift.any()
-    assert monitor.drift.read().error_ratio == pytest.approx(model.info.held_out_error_ratio, rel=0.1)
+    daemon = service(model)
+    assert not daemon.pipeline.process(samples, times).drift.any()
+    assert daemon.monitors.drift.read().error_ratio == pytest.approx(model.info.held_out_error_ratio, rel=0.1)

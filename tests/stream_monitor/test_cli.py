@@ -12,7 +12,6 @@ import pytest
 from harness.product import COMMAND, cli
 from replay.logs import Logs
 from tests.support import write_log
-from throughput_core.accuracy import PREDICTORS
 from throughput_core.samples import concatenate, numbers, with_column
 
 
@@ -128,7 +127,9 @@ def test_no_name_or_number_is_broken_or_cut_at_80_columns(log, feed, model_file)
     write_log(log, with_column(feed, "throughput_mbps", 20 * numbers(feed, "throughput_mbps")))
     command = "run", log, "--model", model_file, "--listen", "off"
     narrow, wide = (text.rpartition("The whole run")[2] for text in (on_a_terminal(*command), cli(*command).stdout))
-    rows = [line.split() for line in wide.splitlines() if line.startswith(PREDICTORS)]
+    rows = [
+        line.split() for line in wide.splitlines() if line.startswith(("last_value", "boosted", "adaptive", "river"))
+    ]
     assert len(rows) == 4 and all(row in [line.split() for line in narrow.splitlines()] for row in rows)
 
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from stream_monitor.linefile import LineFile
+from stream_monitor.outputs.linefile import LineFile
 
 
 @pytest.mark.parametrize("rotate", [os.unlink, lambda path: os.truncate(path, 0)], ids=["compress", "copytruncate"])

@@ -3,23 +3,13 @@ import subprocess
 
 import numpy as np
 import pytest
-from prometheus_client import generate_latest
 from sklearn import metrics as stock
 
-from harness.product import BYTES_PER_MBIT, Metrics, Running, read_scores, wait_for
-from replay.playback import in_turn
-from stream_monitor.daemon import Daemon
-from stream_monitor.metrics import registry_for
-from stream_monitor.monitor import Monitor
-from stream_monitor.scorer import Scorer
-from stream_monitor.status import KafkaStatus
-from tests.support import ROOT, program
+from harness.product import BYTES_PER_MBIT, Running, read_scores, wait_for
+from stream_monitor.status import KafkaStatus, Status
+from tests.support import ROOT, process, program, scrape, service
 from throughput_core.samples import numbers, with_column
 from throughput_core.wire import csv_lines
-
-
-def scrape(daemon):
-    return Metrics(generate_latest(registry_for(daemon)).decode())
 
 
 def test_gauges_and_counters_equal_figures_from_the_scores_file_also_after_a_spike(model_file, feed, tmp_path):
@@ -76,10 +66,9 @@ def test_an_undefined_figure_is_absent_and_a_silent_feed_leaves_no_gauges(tmp_pa
 
 
 def test_promtool_is_content_and_the_reference_lists_exactly_what_is_exported(model, feed):
-    daemon = Daemon(Monitor(Scorer(model, "auto"), {"1m": 60}))
-    daemon.status.kafka = KafkaStatus()
-    daemon.tally.impossible_readings["cqi"] += 1
-    daemon.replay(in_turn([with_column(feed[:400], "active", np.arange(400) % 2 == 0)]))
+    daemon = service(model, Status(kafka=KafkaStatus()), river="auto", windows=["1h"])
+    daemon.view.tally.impossible_readings["cqi"] += 1
+    process(daemon, with_column(feed[:400], "active", np.arange(400) % 2 == 0))
     metrics = scrape(daemon)
     lint = subprocess.run([program("promtool"), "check", "metrics"], input=metrics.text, capture_output=True, text=True)
     assert (lint.returncode, lint.stderr) == (0, "")

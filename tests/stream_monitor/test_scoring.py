@@ -12,20 +12,20 @@ from harness.product import cli, read_scores
 from replay.logs import Logs
 from replay.playback import as_fleet
 from replay.simulator import simulate
-from stream_monitor import challenger
-from stream_monitor.daemon import Daemon
-from stream_monitor.monitor import Monitor
-from stream_monitor.scorer import ADAPTIVE_ROW, BOOSTED_ROW, LAST_ROW, LOWER_ROW, RIVER_ROW, UPPER_ROW, Scorer
-from tests.stream_monitor.test_metrics import scrape
-from tests.support import ROOT, real_logs
+from stream_monitor.outputs.scores import SCORE_NAMES
+from tests.support import ROOT, process, real_logs, scrape, service
+from throughput_core.predictors import standard
+from throughput_core.predictors.river import MOST_FOLLOWED
 from throughput_core.samples import concatenate, numbers, with_column
+
+LAST_ROW, BOOSTED_ROW, ADAPTIVE_ROW, RIVER_ROW, LOWER_ROW, UPPER_ROW = range(len(SCORE_NAMES))
 
 
 def score(model, samples, cuts=(), river="off"):
-    monitor = Monitor(Scorer(model, river), {"1m": 60})
-    bounds = itertools.pairwise(sorted({0, *cuts, len(samples)}))
-    batches = [monitor.process(samples[start:end], numbers(samples[start:end], "time")) for start, end in bounds]
-    return np.concatenate([np.vstack([each.mbps, each.drift]) for each in batches], axis=1)
+    """A row for each of SCORE_NAMES, then one for the drift alarm."""
+    daemon, bounds = service(model, river=river), itertools.pairwise(sorted({0, *cuts, len(samples)}))
+    batches = [process(daemon, samples[start:end]) for start, end in bounds]
+    return np.hstack([[*map(each.of, SCORE_NAMES), each.drift] for each in batches])
 
 
 def mae(scores, samples, row):
@@ -52,8 +52,8 @@ def test_scores_and_alarms_are_the_same_however_samples_are_batched(model, cuts)
 
 
 def test_scoring_uses_the_features_of_training(model, feed):
-    scorer = Scorer(model)
-    batches = [scorer.score(feed[at : at + 7], numbers(feed[at : at + 7], "time")) for at in range(0, len(feed), 7)]
+    daemon = service(model)
+    batches = [process(daemon, feed[at : at + 7]) for at in range(0, len(feed), 7)]
     data = Dataset.of(feed)
     assert data.inputs == model.info.inputs
     np.testing.assert_array_equal(np.hstack([each.features.values for each in batches]), data.features.values)
@@ -101,10 +101,10 @@ def test_the_interval_holds_after_active_and_idle_samples_alike(model, ues, seco
         is_on[second] = is_on[second - 1] ^ (random.random(ues) * burst_s < np.where(is_on[second - 1], 1, 0.25))
     samples = simulate(ues, seconds, seed=2)
     rates = numbers(samples, "throughput_mbps") * is_on.ravel()
-    daemon = Daemon(Monitor(Scorer(model), {"1h": 3600}))
+    daemon = service(model, windows=["1h"])
     samples = with_column(with_column(samples, "throughput_mbps", rates), "active", is_on.ravel())
-    scores, metrics = daemon.process(samples, numbers(samples, "time"), {}).mbps, scrape(daemon)
-    is_inside = ((scores[LOWER_ROW] <= rates) & (rates <= scores[UPPER_ROW]))[ues:]
+    scores, metrics = process(daemon, samples).mbps, scrape(daemon)
+    is_inside = ((scores["lower"] <= rates) & (rates <= scores["upper"]))[ues:]
     for label, state in (("true", True), ("false", False)):
         after, during = (is_inside[flags.ravel() == state].mean() for flags in (is_on[:-1], is_on[1:]))
         assert 0.865 < after < 0.935
@@ -117,11 +117,11 @@ def test_river_follows_a_few_whole_ues_of_a_fleet_whatever_the_batches(model, fe
     river = score(model, fleet, river="auto")[RIVER_ROW]
     np.testing.assert_array_equal(score(model, fleet, range(0, len(fleet), 333), "auto")[RIVER_ROW], river)
     _, counts = np.unique(np.asarray(fleet["ue_id"])[~np.isnan(river)], return_counts=True)
-    assert counts.tolist() == [19] * challenger.SEATS
+    assert counts.tolist() == [19] * MOST_FOLLOWED
 
 
 def test_river_sees_only_a_share_of_a_long_replay(feed, monkeypatch):
-    monkeypatch.setattr(challenger, "FREE_SAMPLES", 100)
+    monkeypatch.setattr(standard, "FREE_SAMPLES", 100)
     fleet = concatenate(played.samples for played in as_fleet(feed[:100], 500)).sort_by("ue_id")
     in_turn = with_column(fleet, "time", np.arange(len(fleet), dtype=float))
     assert 150 < np.count_nonzero(~np.isnan(score(None, in_turn, river="auto")[RIVER_ROW])) < 250

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from throughput_core.clock import FeedClock
-from throughput_core.features.history import FIRST, FOLLOWS, HISTORY_FEATURES, LATE, History
+from throughput_core.features.context import Context, Outcome
+from throughput_core.features.history import CORE_FEATURES, FIRST, FOLLOWS, LATE, History
 from throughput_core.state.keytable import KeyTable
 
 NAN = float("nan")
@@ -16,7 +17,7 @@ NAN = float("nan")
 def advance(times, rates=None):
     rates = rates or range(1, len(times) + 1)
     samples = pa.record_batch({"ue_id": ["a"] * len(times), "time": times, "throughput_mbps": list(rates)})
-    return History(10).advance(samples, np.zeros(len(times)), ())
+    return History(10).advance(Context.of(samples, ()), Outcome.of(samples), np.zeros(len(times)))
 
 
 @pytest.mark.parametrize(
@@ -37,7 +38,7 @@ def test_what_odd_times_do_to_a_ues_history(times, status, last):
 
 def test_features_are_relative_to_the_last_value_and_the_level():
     features = advance([0, 1, 2, 3, 4, 6], [30, 0, 50, 20, 10, 999])
-    x, scale = dict(zip(HISTORY_FEATURES, features.values[:, -1], strict=True)), 0.4 * 10 + 0.6 * 22 + 1
+    x, scale = dict(zip(CORE_FEATURES, features.values[:, -1], strict=True)), 0.4 * 10 + 0.6 * 22 + 1
     assert features.scale[-1] == pytest.approx(scale)
     expected = {"lag_2": 20, "lag_4": 0, "average_5": 22, "median_3": 20, "median_5": 20, "recent_max": 50}
     assert {name: x[name] * scale + 10 for name in expected} == pytest.approx(expected, abs=1e-4)

@@ -4,6 +4,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from throughput_core.fields import FIELDS
 from throughput_core.jit import Array
 from throughput_core.samples import Samples, codes, has, numbers, texts
 
@@ -22,3 +23,6 @@ class Input(msgspec.Struct, frozen=True):
             return np.full(len(samples), np.nan) if is_text else numbers(samples, self.name)
         is_missing = np.asarray(texts(samples, self.name).is_null())
         return np.where(is_missing, np.nan, codes(samples, self.name, self.vocabulary, UNSEEN))
+
+
+INPUTS_WITHOUT_MODEL = tuple(Input(f.name) for f in FIELDS.values() if f.is_input and f.kind == "number")

@@ -1,6 +1,7 @@
 """The trained model: its forests, what is known about them, and its file."""
 
 import hashlib
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,13 +11,15 @@ import msgspec
 import numpy as np
 
 from throughput_core.accuracy import LAST_VALUE, Figures
-from throughput_core.features.history import FOLLOWS, Features, feature_names
+from throughput_core.errors import UserError, printable
+from throughput_core.features.history import FOLLOWS, Features
 from throughput_core.features.inputs import Input
 from throughput_core.fields import THROUGHPUT
 from throughput_core.forest.trees import Forest
 from throughput_core.jit import Array
 from throughput_core.misfit import capped_errors
 from throughput_core.state.archive import Format, replacing
+from throughput_core.target import to_mbps
 
 FORMAT = Format("model", version=2, max_bytes=256 << 20)
 
@@ -52,7 +55,7 @@ class Source(msgspec.Struct, frozen=True):
 
 class ModelInfo(msgspec.Struct, frozen=True):
     inputs: tuple[Input, ...]
-    features: tuple[str, ...]
+    features: tuple[str, ...]  # Those from history, then the inputs.
     typical_mbps: float  # The unit of the context forest.
     settings: Settings
     seed: int
@@ -62,8 +65,8 @@ class ModelInfo(msgspec.Struct, frozen=True):
     ranges: dict[str, Range]  # Throughput, then each input.
 
 
-class Forecast(NamedTuple):
-    """A head's prediction in Mbit/s is `anchor + scale * heads[head]`, and at least 0."""
+class Evaluation(NamedTuple):
+    """What the trees say of some samples: a change for each head."""
 
     anchor: Array
     scale: Array
@@ -72,7 +75,7 @@ class Forecast(NamedTuple):
     is_main: Array  # Whether the main forest made this prediction.
 
     def mbps(self, head: int) -> Array:
-        mbps: Array = np.maximum(self.anchor + self.scale * self.heads[head], 0)
+        mbps: Array = to_mbps(self.anchor, self.scale, self.heads[head])
         return mbps
 
 
@@ -98,20 +101,41 @@ class Model:
             digest.update(array.tobytes())
         return digest.hexdigest()[:12]
 
-    def forecast(self, features: Features) -> Forecast:
+    @property
+    def history_features(self) -> tuple[str, ...]:
+        return self.info.features[: len(self.info.features) - len(self.info.inputs)]
+
+    def evaluate(self, features: Features, names: tuple[str, ...]) -> Evaluation:
+        """`names` are those of the features' rows, before the inputs."""
+        context, main = self.forests_for(names)
         count = len(features.last)
         leaves = np.empty((len(self.median_trees), count), np.uint8)
-        heads = self.main.predict(features.values, leaves, int(self.median_trees[0]))
+        heads = main.predict(features.values, leaves, int(self.median_trees[0]))
         if self.history is None:
             typical = np.full(count, self.info.typical_mbps)
-            return Forecast(np.zeros(count), typical, heads, leaves, np.ones(count, np.bool_))
-        follows = features.status == FOLLOWS
-        anchor, scale = features.last.copy(), features.scale.copy()
-        if not follows.all():
+            return Evaluation(np.zeros(count), typical, heads, leaves, np.ones(count, np.bool_))
+        anchor, scale, follows = features.last, features.scale, features.status == FOLLOWS
+        if np.count_nonzero(follows) < count:
             alone = np.flatnonzero(~follows)
-            heads[:, alone] = self.context.predict(features.values.take(alone, axis=1))
-            anchor[alone], scale[alone] = 0, self.info.typical_mbps
-        return Forecast(anchor, scale, heads, leaves, follows)
+            heads[:, alone] = context.predict(features.values.take(alone, axis=1))
+            anchor, scale = np.where(follows, anchor, 0), np.where(follows, scale, self.info.typical_mbps)
+        return Evaluation(anchor, scale, heads, leaves, follows)
+
+    def forests_for(self, names: tuple[str, ...]) -> tuple[Forest, Forest]:
+        """The context and the main forest, which find their features by name among these."""
+        if (forests := self._forests.get(names)) is None:
+            own = self.history_features
+            used = [own[at] for at in self.main.features_used if at < len(own)]
+            if unknown := [printable(name) for name in used if name not in names]:
+                raise UserError(f"the model uses features that this release lacks, so upgrade: {', '.join(unknown)}")
+            width = len(names) + len(self.info.inputs)
+            rows = np.array([*(names.index(name) if name in names else 0 for name in own), *range(len(names), width)])
+            forests = self._forests[names] = self.context.reading(rows, width), self.main.reading(rows, width)
+        return forests
+
+    @cached_property
+    def _forests(self) -> dict[tuple[str, ...], tuple[Forest, Forest]]:
+        return {}
 
     def _arrays(self) -> dict[str, Array]:
         arrays = {"context.nodes": self.context.nodes, "context.trees": self.context.trees}
@@ -119,8 +143,8 @@ class Model:
             arrays |= {"history.nodes": self.history.nodes, "history.trees": self.history.trees}
         return arrays
 
-    def save(self, path: Path) -> None:
-        with replacing(path) as file:
+    def save(self, path: str | os.PathLike[str]) -> None:
+        with replacing(Path(path)) as file:
             FORMAT.write(file, self.info, self._arrays())
 
     @classmethod
@@ -128,9 +152,9 @@ class Model:
         with FORMAT.read(path) as (version, json, arrays):
             info = msgspec.json.decode(json, type=ModelInfo)
             info = _from_version_1(info) if version == 1 else info
-            signals = [THROUGHPUT, *(each.name for each in info.inputs)]
-            if list(info.features) != feature_names(info.inputs) or list(info.ranges) != signals:
-                raise ValueError("it has unknown features")
+            inputs = [each.name for each in info.inputs]
+            if list(info.ranges) != [THROUGHPUT, *inputs] or list(info.features[::-1][: len(inputs)]) != inputs[::-1]:
+                raise ValueError("its inputs and features do not match")
 
             def forest(name: str) -> Forest:
                 loaded = Forest(arrays[f"{name}.nodes"], arrays[f"{name}.trees"], len(info.features))

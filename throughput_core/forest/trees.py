@@ -89,6 +89,18 @@ class Forest:
         trees = [(head, len(tree)) for head, own in enumerate(heads) for tree in own]
         return cls(np.concatenate([tree for own in heads for tree in own]), np.array(trees, TREE), width)
 
+    @property
+    def features_used(self) -> Array:
+        return np.unique(self.nodes["feature"][self.nodes["left"] > 0])
+
+    def reading(self, rows: Array, width: int) -> "Forest":
+        """The same trees, for a matrix of `width` rows that has feature k in `rows[k]`."""
+        if width == self.width and np.array_equal(rows, np.arange(width)):
+            return self
+        nodes = self.nodes.copy()
+        nodes["feature"] = np.where(nodes["left"] > 0, rows[np.minimum(nodes["feature"], len(rows) - 1)], 0)
+        return Forest(nodes, self.trees, width)
+
     def predict(self, x: Array, leaves: Array | None = None, first_tree: int = 0) -> Array:
         """Each head's sum for each column of `x`, a float32 array with a row for each feature.
 

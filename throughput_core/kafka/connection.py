@@ -15,13 +15,9 @@ from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 
-from throughput_core.errors import UserError, printable
+from throughput_core.errors import StoppedError, UserError, printable
 
 log = logging.getLogger(__name__)
-
-
-class StoppedError(Exception):
-    """The user stopped the program while it waited for Kafka."""
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition, erro
 from kafka.protocol.consumer import OffsetSpec
 from kafka.structs import OffsetAndMetadata
 
-from throughput_core.errors import UserError, printable
-from throughput_core.kafka.connection import Connection, StoppedError
+from throughput_core.errors import StoppedError, UserError, printable
+from throughput_core.kafka.connection import Connection
 from throughput_core.kafka.options import CONSUMER_OPTIONS
 from throughput_core.kafka.producer import DELIVERY_TIMEOUT_S
 

@@ -29,7 +29,7 @@ class KeyTable(Stored):
     STORED = ("counts", "nodes", "rows")
 
     def __init__(self, row_type: np.dtype[np.void], capacity: int, idle_s: float) -> None:
-        self.idle_s = float(idle_s)
+        self.capacity, self.idle_s = capacity, float(idle_s)
         self.counts = np.zeros(2, np.int64)  # Slots in use, and live keys pushed out for lack of room.
         self.nodes = np.zeros(capacity + 1, _NODE)
         self.rows = np.zeros(capacity + 1, row_type)
@@ -46,6 +46,10 @@ class KeyTable(Stored):
         """Each key's slot, and whether it just got it. The caller resets a new key's row."""
         return _find(self.nodes, self._buckets, self.counts, self.idle_s, keys, now)
 
+    def peek(self, keys: Array) -> Array:
+        """Each key's slot, or NO_SLOT. Nothing changes."""
+        return _peek(self.nodes, self._buckets, keys)
+
     def seen_since(self, time: float) -> Array:
         """The slots of the keys seen at or after `time`."""
         return np.flatnonzero(self.nodes["seen"][1 : len(self) + 1] >= time) + 1
@@ -53,8 +57,8 @@ class KeyTable(Stored):
     def rows_in_use(self, name: str) -> int | None:
         return None if name == "counts" else len(self) + 1
 
-    def restore(self, arrays: Mapping[str, Array], prefix: str = "") -> None:
-        super().restore(arrays, prefix)
+    def restore(self, arrays: Mapping[str, Array], is_same_model: bool = True) -> None:
+        super().restore(arrays)
         _index(self.nodes, self._buckets, len(self))
 
 
@@ -84,6 +88,22 @@ def _index(nodes: Array, buckets: Array, used: int) -> None:
         buckets[bucket] = slot
 
 
+@inline
+def _search(nodes: Array, buckets: Array, key: np.uint64) -> int:
+    slot: int = buckets[_bucket(key, len(buckets))]
+    while slot != NO_SLOT and nodes[slot].key != key:
+        slot = nodes[slot].chain
+    return slot
+
+
+@kernel
+def _peek(nodes: Array, buckets: Array, keys: Array) -> Array:
+    slots = np.empty(len(keys), np.uint32)
+    for i, key in enumerate(keys):
+        slots[i] = _search(nodes, buckets, key)
+    return slots
+
+
 @kernel
 def _find(nodes: Array, buckets: Array, counts: Array, idle_s: float, keys: Array, now: Array) -> tuple[Array, Array]:
     slots = np.empty(len(keys), np.uint32)
@@ -102,9 +122,7 @@ def _find(nodes: Array, buckets: Array, counts: Array, idle_s: float, keys: Arra
             continue
         slot, bucket = slots[i], _bucket(key, len(buckets))
         if nodes[slot].key != key:
-            slot = buckets[bucket]
-            while slot != NO_SLOT and nodes[slot].key != key:
-                slot = nodes[slot].chain
+            slot = _search(nodes, buckets, key)
 
         if slot == NO_SLOT:
             is_new[i] = True
@@ -113,11 +131,11 @@ def _find(nodes: Array, buckets: Array, counts: Array, idle_s: float, keys: Arra
             if counts[0] == len(nodes) - 1 or (is_idle and counts[0] >= _ALWAYS_KEPT):
                 counts[1] += not is_idle
                 slot = oldest
-                home = _bucket(nodes[slot].key, len(buckets))
-                if buckets[home] == slot:
-                    buckets[home] = nodes[slot].chain
+                old_bucket = _bucket(nodes[slot].key, len(buckets))
+                if buckets[old_bucket] == slot:
+                    buckets[old_bucket] = nodes[slot].chain
                 else:
-                    before = buckets[home]
+                    before = buckets[old_bucket]
                     while nodes[before].chain != slot:
                         before = nodes[before].chain
                     nodes[before].chain = nodes[slot].chain

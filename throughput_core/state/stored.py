@@ -13,29 +13,44 @@ class Stored:
     lacks stays as a new object has it, so a new array or field needs no migration.
     """
 
-    STORED: ClassVar[tuple[str, ...]]
+    STORED: ClassVar[tuple[str, ...]] = ()
+    depends_on_model: ClassVar[bool] = False  # If so, it starts afresh under another model.
+
+    def parts(self) -> Mapping[str, "Array | Stored"]:
+        return {name: getattr(self, name) for name in self.STORED}
 
     def rows_in_use(self, name: str) -> int | None:
         """How much of an array holds state, if not all of it."""
         return None
 
-    def snapshot(self, prefix: str = "") -> dict[str, Array]:
+    def snapshot(self) -> dict[str, Array]:
+        """The arrays themselves, and no copies."""
         arrays: dict[str, Array] = {}
-        for name in self.STORED:
-            part = getattr(self, name)
+        for name, part in self.parts().items():
             if isinstance(part, Stored):
-                arrays |= part.snapshot(f"{prefix}{name}.")
-            elif part is not None:
-                arrays[prefix + name] = part[: self.rows_in_use(name)]
+                arrays |= {f"{name}.{inner}": array for inner, array in part.snapshot().items()}
+            else:
+                arrays[name] = part[: self.rows_in_use(name)]
         return arrays
 
-    def restore(self, arrays: Mapping[str, Array], prefix: str = "") -> None:
-        for name in self.STORED:
-            part = getattr(self, name)
-            if isinstance(part, Stored):
-                part.restore(arrays, f"{prefix}{name}.")
-            elif part is not None and prefix + name in arrays:
-                _fill(part, arrays[prefix + name])
+    def restore(self, arrays: Mapping[str, Array], is_same_model: bool = True) -> None:
+        for name, part in self.parts().items():
+            if not isinstance(part, Stored):
+                if name in arrays:
+                    _fill(part, arrays[name])
+            elif is_same_model or not part.depends_on_model:
+                own = {key.removeprefix(f"{name}."): each for key, each in arrays.items() if key.startswith(f"{name}.")}
+                part.restore(own, is_same_model)
+
+
+class Parts(Stored):
+    """Several objects' state as one."""
+
+    def __init__(self, parts: Mapping[str, Array | Stored]) -> None:
+        self._parts = parts
+
+    def parts(self) -> Mapping[str, Array | Stored]:
+        return self._parts
 
 
 def _fill(array: Array, saved: Array) -> None:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_monitor.scorer import BOOSTED_ROW, LAST_ROW, RADIO_NAMES, Scores
-from throughput_core.accuracy import ratio
-from throughput_core.features.history import HISTORY_FEATURES
+from stream_monitor.monitoring.radios import RADIO_NAMES
+from stream_monitor.pipeline import Scores
+from throughput_core.accuracy import BOOSTED, LAST_VALUE, ratio
 from throughput_core.forest.model import DRIFT_STRETCH_S, ModelInfo
 from throughput_core.jit import Array, kernel
 from throughput_core.misfit import capped_errors
@@ -49,7 +49,7 @@ class Reading(NamedTuple):
 
 
 class Drift(Stored):
-    STORED = ("state", "signals", "errors", "radios")
+    STORED, depends_on_model = ("state", "signals", "errors", "radios"), True
 
     def __init__(self, info: ModelInfo) -> None:
         self._info = info
@@ -60,13 +60,14 @@ class Drift(Stored):
         self.errors = np.zeros((_TICKS, 2))  # The model's and the last value's.
         self.radios = np.zeros((_TICKS, len(RADIO_NAMES)))
 
-    def observe(self, scores: Scores) -> tuple[Array, list[Reading]]:
+    def observe(self, scores: Scores, radios: Array) -> tuple[Array, list[Reading]]:
         """Fill in `scores.drift`. Gives which samples are misfits, and a reading at each change of the alarm."""
-        inputs = scores.features.values[len(HISTORY_FEATURES) :]
         is_misfit = np.zeros(len(scores.now), np.bool_)
         state = self.state, self.signals, self.errors, self.radios, self._bounds, self.error_limit
-        capped = capped_errors(scores.mbps[[BOOSTED_ROW, LAST_ROW]], scores.measured, scores.features.scale)
-        batch = scores.now, scores.measured, inputs, capped, scores.radios
+        capped = capped_errors(
+            np.stack([scores.of(BOOSTED), scores.of(LAST_VALUE)]), scores.outcome.mbps, scores.features.scale
+        )
+        batch = scores.now, scores.outcome.mbps, scores.features.inputs, capped, radios
         changes, done = [], 0
         while (done := _observe(*state, *batch, done, is_misfit, scores.drift)) < len(scores.now):
             changes.append(self.read())

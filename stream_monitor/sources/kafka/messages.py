@@ -10,7 +10,8 @@ import numpy as np
 
 from replay.formats.jsonlines import LineDecoder, line_starts
 from replay.parsing.tally import Reason
-from stream_monitor.sinks import Origins
+from stream_monitor.outputs.dead_letters import Rejection
+from stream_monitor.outputs.output import Origins
 from throughput_core.kafka.consumer import Message
 from throughput_core.samples import Samples
 from throughput_core.wire import MAX_MESSAGE_BYTES
@@ -19,17 +20,10 @@ _MOST_BAD_LINES = 100  # A message of more broken lines, and no sample, is rejec
 _INDENTED = (b"{\n", b"{\r\n")  # How one object begins that is spread over many lines.
 
 
-class Bad(NamedTuple):
-    record: Message
-    position: int  # The line within the message, from 0.
-    reason: Reason
-    content: bytes  # That line, or the whole message if it could not be split.
-
-
 class Decoded(NamedTuple):
     samples: Samples
     origins: Origins
-    bad: list[Bad]
+    bad: list[Rejection]
 
 
 def decode(records: Sequence[Message], decoder: LineDecoder) -> Decoded:
@@ -39,7 +33,7 @@ def decode(records: Sequence[Message], decoder: LineDecoder) -> Decoded:
     if sizes is None or sizes.max() > MAX_MESSAGE_BYTES or any(map(bytes.isspace, values)):
         for at, value in enumerate(values):
             if reason := _why_unreadable(value):
-                bad.append(Bad(records[at], 0, reason, value or b""))
+                bad.append(Rejection(records[at], 0, reason, value or b""))
                 values[at] = b""
         sizes = np.fromiter(map(len, values), np.int64, len(values))
     data = b"\n".join(values)
@@ -57,10 +51,10 @@ def decode(records: Sequence[Message], decoder: LineDecoder) -> Decoded:
         messages[[fault.line for fault in faults if fault.reason is Reason.MALFORMED]], minlength=len(values)
     )
     is_junk = (at_fault > _MOST_BAD_LINES) & (np.bincount(messages[lines], minlength=len(values)) == 0)
-    bad += [Bad(records[at], 0, Reason.MALFORMED, values[at]) for at in np.flatnonzero(is_junk).tolist()]
+    bad += [Rejection(records[at], 0, Reason.MALFORMED, values[at]) for at in np.flatnonzero(is_junk).tolist()]
     for line, reason in faults:
         if not is_junk[at := messages[line]]:
-            bad.append(Bad(records[at], int(positions[line]), reason, data[starts[line] : ends[line]]))
+            bad.append(Rejection(records[at], int(positions[line]), reason, data[starts[line] : ends[line]]))
     origins = {
         name: np.fromiter(map(attrgetter(name), records), np.int64, len(records))[messages[lines]]
         for name in ("partition", "offset")

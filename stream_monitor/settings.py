@@ -10,7 +10,7 @@ RiverMode = Literal["auto", "all", "off"]
 
 
 @dataclass(frozen=True)
-class RunPlan:
+class RunSettings:
     model: Path | None = None
     river: RiverMode = "auto"
     max_ues: int = DEFAULT_MAX_UES

@@ -1,19 +1,20 @@
 """What the report of `run` shows, gathered in bounded memory however long the run is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from stream_monitor.cells import MAX_CELLS
+from stream_monitor.monitoring.cells import MAX_CELLS
+from stream_monitor.outputs.output import Origins
+from stream_monitor.pipeline import Scores
 from stream_monitor.reports import plots
 from stream_monitor.reports.page import Section
 from stream_monitor.reports.plots import MAE_AXIS, THROUGHPUT_AXIS
 from stream_monitor.reports.tables import Table, number
-from stream_monitor.scorer import LAST_ROW, SCORE_NAMES, Scores
-from stream_monitor.sinks import Origins
-from throughput_core.accuracy import ADAPTIVE, LAST_VALUE, PREDICTORS, RIVER
+from throughput_core.accuracy import ADAPTIVE, LAST_VALUE, LOWER_BOUND, UPPER_BOUND
 from throughput_core.fields import ACTIVE, CELL, LATITUDE, LONGITUDE, UE
+from throughput_core.predictors.predictor import Predictor
 from throughput_core.samples import numbers, series_keys, texts
 
 _STEPS, _SQUARES, _TRACE, _WORST = 240, 4000, 240, 10
@@ -21,26 +22,28 @@ _FOLD_ROWS, _FOLD_BATCHES = 100_000, 200
 _FEWEST_SAMPLES = 10
 
 
-class Journal:
+class RunReport:
     """Sums by time, place and cell. When a table is full, its steps double or its smallest rows go."""
 
-    def __init__(self) -> None:
+    def __init__(self, predictors: Sequence[Predictor]) -> None:
+        self._predictors = [each.name for each in predictors]
+        self._choosers = [each.name for each in predictors if not each.sees_every_sample]
         self._pending: list[pd.DataFrame] = []
         self._step_s, self._square_deg = 1, 0.0005
         self._by_time = self._by_place = self._by_cell = self._trace = pd.DataFrame()
         self._traced_ue: int | None = None
 
     def write(self, scores: Scores, origins: Origins) -> None:
-        columns = dict(zip(SCORE_NAMES, scores.mbps, strict=True)) | {
+        columns = scores.mbps | {
             "now": scores.now,
-            "measured": scores.measured,
-            ACTIVE: numbers(scores.samples, ACTIVE) != 0,
+            "measured": scores.outcome.mbps,
+            ACTIVE: scores.outcome.active != 0,
             "drift": scores.drift.astype(float),
             UE: series_keys(scores.samples),
             CELL: texts(scores.samples, CELL).to_pandas(),
             **{name: numbers(scores.samples, name) for name in (LATITUDE, LONGITUDE)},
         }
-        self._pending.append(pd.DataFrame(columns)[~np.isnan(scores.mbps[LAST_ROW])])
+        self._pending.append(pd.DataFrame(columns)[~np.isnan(scores.features.last)])
         if len(self._pending) >= _FOLD_BATCHES or sum(map(len, self._pending)) >= _FOLD_ROWS:
             self._fold()
 
@@ -58,9 +61,10 @@ class Journal:
         self._traced_ue = self._traced_ue or rows[UE].iloc[0]
         self._trace = pd.concat([self._trace, rows[rows[UE] == self._traced_ue]]).head(2 * _TRACE)
 
-        errors, by_river = rows[list(PREDICTORS)].sub(rows["measured"], axis=0).abs(), rows[RIVER].notna()
+        errors = rows[self._predictors].sub(rows["measured"], axis=0).abs()
+        is_shared = errors.notna().all(axis=1)
         sums = errors.assign(samples=1.0, measured=rows["measured"], drift=rows["drift"])
-        shared = errors.where(by_river, axis=0).assign(samples=by_river.astype(float)).add_prefix("shared_")
+        shared = errors.where(is_shared, axis=0).assign(samples=is_shared.astype(float)).add_prefix("shared_")
 
         self._by_time = _added(self._by_time, sums.join(shared), rows["now"] // self._step_s)
         while self._by_time.index.max() >= _STEPS:
@@ -80,25 +84,31 @@ class Journal:
         if len(self._by_cell) > MAX_CELLS:
             self._by_cell = self._by_cell.nlargest(MAX_CELLS // 2, "samples")
 
-    def sections(self, predictors: tuple[str, ...]) -> Iterator[Section]:
+    def sections(self) -> Iterator[Section]:
         self._fold()
         if len(self._by_time):
-            best = ADAPTIVE if ADAPTIVE in predictors else LAST_VALUE
-            yield from self._over_time(predictors)
+            best = ADAPTIVE if ADAPTIVE in self._predictors else LAST_VALUE
+            yield from self._over_time()
             yield from self._worst(best)
 
-    def _over_time(self, predictors: tuple[str, ...]) -> Iterator[Section]:
-        sums = self._by_time.sort_index()
+    def _over_time(self) -> Iterator[Section]:
+        sums, predictors = self._by_time.sort_index(), self._predictors
         x, alarm = plots.time_axis(sums.index.to_numpy() * self._step_s), (sums["drift"] > 0).to_numpy()
         rolling = sums.rolling(5, min_periods=1).sum()
-        is_partial = RIVER in predictors and sums["shared_samples"].sum() < sums["samples"].sum()
+        is_partial = sums["shared_samples"].sum() < sums["samples"].sum()
         note = f"Each point covers the last {5 * self._step_s:,} s."
-        errors = {n: (rolling[n] / rolling["samples"]).to_numpy() for n in predictors if n != RIVER or not is_partial}
+        everywhere = [name for name in predictors if not (is_partial and name in self._choosers)]
+        errors = {name: (rolling[name] / rolling["samples"]).to_numpy() for name in everywhere}
         yield plots.lines("Rolling error", x, errors, MAE_AXIS, alarm=alarm, note=note)
         if is_partial:
             errors = {n: (rolling[f"shared_{n}"] / rolling["shared_samples"]).to_numpy() for n in predictors}
             yield plots.lines(
-                "Rolling error on the samples that River saw", x, errors, MAE_AXIS, alarm=alarm, note=note
+                f"Rolling error on the samples that {' and '.join(map(str.capitalize, self._choosers))} saw",
+                x,
+                errors,
+                MAE_AXIS,
+                alarm=alarm,
+                note=note,
             )
         mean = {"measured": (sums["measured"] / sums["samples"]).to_numpy()}
         note = "Errors fall with throughput, so read the plot above beside this one."
@@ -110,7 +120,7 @@ class Journal:
                 (trace["now"].to_numpy(), "Feed time (s)"),
                 {name: trace[name].to_numpy() for name in ("measured", ADAPTIVE)},
                 THROUGHPUT_AXIS,
-                band=("90% interval", trace["lower"].to_numpy(), trace["upper"].to_numpy()),
+                band=("90% interval", trace[LOWER_BOUND].to_numpy(), trace[UPPER_BOUND].to_numpy()),
                 note="An early stretch of the first UE.",
             )
 

@@ -6,62 +6,21 @@ from bisect import bisect_left
 from dataclasses import dataclass
 from operator import attrgetter
 
-import msgspec
-import numpy as np
-
-from stream_monitor.logbook import THROTTLED
+from stream_monitor.checkpoint import Progress
+from stream_monitor.sources.kafka.ue_partitions import UePartitions
 from stream_monitor.status import KafkaStatus
-from throughput_core.features.history import FIRST, Features, History
-from throughput_core.jit import Array, kernel
+from stream_monitor.throttle import THROTTLED
 from throughput_core.kafka.consumer import Bounds, Consumer, Message
-from throughput_core.state.keytable import SideTable
 
 log = logging.getLogger(__name__)
 
 _RESUME_REWINDS = 20  # Whole histories are worth a longer re-read than rebuilding them from nothing.
 
 
-class Homes(SideTable):
-    """The partition that each UE's samples come from."""
-
-    def __init__(self, history: History) -> None:
-        super().__init__(np.dtype([("partition", "i4"), ("has_strayed", "?")]), history.ues)
-        self._history = history
-
-    def note(self, features: Features, partitions: Array) -> Array:
-        """Gives the samples whose UE has, for the first time, come from a second partition."""
-        return np.flatnonzero(_note(self.rows, features.slots, features.status, partitions))
-
-    def forget(self, partition: int) -> None:
-        self._history.forget(np.flatnonzero(self.rows["partition"][: len(self._history.ues) + 1] == partition))
-
-
-@kernel
-def _note(homes: Array, slots: Array, status: Array, partitions: Array) -> Array:
-    strays = np.zeros(len(slots), np.bool_)
-    for i, slot in enumerate(slots):
-        home = homes[slot]
-        if status[i] == FIRST:
-            home.partition, home.has_strayed = partitions[i], False
-        elif home.partition != partitions[i] and not home.has_strayed:
-            home.has_strayed = strays[i] = True
-    return strays
-
-
-class Progress(msgspec.Struct):
-    """What a checkpoint knows of the topic."""
-
-    topic: str
-    offsets: dict[int, int] = {}  # For each partition, the offset up to which history is in memory.
-    topic_id: str | None = None
-    group: str | None = None
-    committed: dict[int, int] = {}  # The broker forgets these once the group has been away for a week.
-
-
 @dataclass
 class _Cursor:
     next: int  # The next offset to read.
-    scored_to: int  # All before this has been scored, here or elsewhere, and is only rehearsed.
+    scored_to: int  # All before this has been scored, here or elsewhere, and only warms up.
     committed: int | None
     goal: int  # The partition's end when it was assigned.
     end: int
@@ -72,12 +31,12 @@ class Partitions:
         self,
         consumer: Consumer,
         status: KafkaStatus,
-        homes: Homes,
+        ue_partitions: UePartitions,
         progress: Progress,
         start_ms: int | None,
         rewind: int,
     ) -> None:
-        self._consumer, self._status, self._homes, self.progress = consumer, status, homes, progress
+        self._consumer, self._status, self._ue_partitions, self.progress = consumer, status, ue_partitions, progress
         self._start_ms, self._rewind = start_ms, rewind
         self._created_ms = int(time.time() * 1000)
         self._cursors: dict[int, _Cursor] = {}
@@ -141,7 +100,7 @@ class Partitions:
             log.error(message, bounds.first - scored_to, number, scored_to, bounds.first - 1, extra=THROTTLED)
             scored_to = bounds.first
         if not max(bounds.first, scored_to - _RESUME_REWINDS * self._rewind) <= known_to.get(number, -1) <= scored_to:
-            self._homes.forget(number)
+            self._ue_partitions.forget(number)
             known_to[number] = max(bounds.first, scored_to - self._rewind)
         self._scored_to[number] = scored_to
         consumer.read_from(number, known_to[number])
@@ -167,7 +126,7 @@ class Partitions:
         self._status.is_catching_up = any(c.next < c.goal for n, c in self._cursors.items() if n in with_leader)
 
     def divide(self, polled: dict[int, list[Message]]) -> tuple[list[Message], list[Message]]:
-        """The messages to rehearse and those to score. From here on they count as read."""
+        """The messages to warm up on and those to score. From here on they count as read."""
         old: list[Message] = []
         new: list[Message] = []
         for number, messages in polled.items():

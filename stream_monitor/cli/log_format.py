@@ -6,7 +6,6 @@ import time
 
 from throughput_core.errors import printable
 
-THROTTLED = {"is_throttled": True}  # As `extra`, for messages that a feed could cause without end.
 _BURST, _PERIOD_S = 5, 60.0
 
 

@@ -1,17 +1,27 @@
 """Sends what was rejected to a topic, with the reason and the origin as headers."""
 
-from stream_monitor.messages import Bad
+from typing import NamedTuple
+
+from replay.parsing.tally import Reason
+from throughput_core.kafka.consumer import Message
 from throughput_core.kafka.producer import Producer
 
 # A broker takes about 1 MiB unless told otherwise, and refusing a dead letter would stop the daemon.
 PART_BYTES = 900_000
 
 
+class Rejection(NamedTuple):
+    record: Message
+    position: int  # The line within the message, from 0.
+    reason: Reason
+    content: bytes  # That line, or the whole message if it could not be split.
+
+
 class DeadLetters:
     def __init__(self, producer: Producer) -> None:
         self._producer, self._part_bytes = producer, min(PART_BYTES, producer.max_message_bytes)
 
-    def send(self, bad: Bad) -> None:
+    def send(self, bad: Rejection) -> None:
         record = bad.record
         starts = range(0, max(len(bad.content), 1), self._part_bytes)
         origin = {"topic": record.topic, "partition": record.partition, "offset": record.offset}

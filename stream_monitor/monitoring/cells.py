@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from stream_monitor.scorer import ADAPTIVE_ROW, LAST_ROW, Scores
-from throughput_core.accuracy import ratio
-from throughput_core.errors import printable
-from throughput_core.fields import ACTIVE, CELL
+from stream_monitor.pipeline import Scores
+from throughput_core.accuracy import ADAPTIVE, ratio
+from throughput_core.errors import UserError, printable
+from throughput_core.fields import CELL
 from throughput_core.jit import Array, Record, inline, kernel
-from throughput_core.samples import keys, numbers, text_bytes, texts
+from throughput_core.samples import keys, text_bytes, texts
 from throughput_core.state.keytable import NO_SLOT, KeyTable
 from throughput_core.state.stored import Stored
 
@@ -63,10 +63,12 @@ class Cells(Stored):
     STORED = ("table", "names")
 
     def __init__(self, watched: Sequence[str] = ()) -> None:
+        if len(watched) > MAX_WATCHED:
+            raise UserError(f"at most {MAX_WATCHED} cells can be watched")
         self.table = KeyTable(_CELL, MAX_CELLS, idle_s=_FORGET_S)
         self.names = np.zeros((MAX_CELLS + 1, _NAME_BYTES), np.uint8)
         self._watched = keys(pa.array(map(os.fsencode, watched), pa.binary()))
-        self.collapses = 0
+        self.collapses, self._now = 0, 0.0
 
     def rows_in_use(self, name: str) -> int | None:
         return len(self.table) + 1
@@ -74,22 +76,23 @@ class Cells(Stored):
     def record(self, scores: Scores, is_misfit: Array) -> list[Cell]:
         """Gives the first few cells that have just collapsed."""
         ids = texts(scores.samples, CELL)
+        self._now = float(scores.now[-1])
         if ids.null_count == len(ids):
             return []
         slots, is_new = self.table.find(keys(ids), scores.now)
         if is_new.any():
             self._name(slots[is_new], ids.filter(is_new))
-        active = numbers(scores.samples, ACTIVE)
-        fell = _record(self.table.rows, slots, is_new, scores.now, scores.measured, active, scores.mbps, is_misfit)
+        predicted = scores.features.last, scores.of(ADAPTIVE)
+        fell = _record(self.table.rows, slots, is_new, scores.now, *scores.outcome, *predicted, is_misfit)
         self.collapses += int(fell.sum())
         return [self._cell(slot) for slot in slots[fell][:WORST]]
 
-    def collapsed_count(self, now: float) -> int:
-        return int(self.table.rows["is_collapsed"][self.table.seen_since(now - RECENT_S)].sum())
+    def collapsed_count(self) -> int:
+        return int(self.table.rows["is_collapsed"][self.table.seen_since(self._now - RECENT_S)].sum())
 
-    def notable(self, now: float) -> list[Cell]:
+    def notable(self) -> list[Cell]:
         """The watched and collapsed cells, those that deliver least, and those predicted worst."""
-        slots = self.table.seen_since(now - RECENT_S)
+        slots = self.table.seen_since(self._now - RECENT_S)
         rows = self.table.rows[slots]
         with np.errstate(all="ignore"):
             mbps = np.where(rows["active"] >= _FEWEST_SAMPLES, rows["throughput"] / rows["active"], np.nan)
@@ -103,8 +106,8 @@ class Cells(Stored):
         )
         return list({cell.name: cell for cell in map(self._cell, slots[np.concatenate(chosen)])}.values())
 
-    def most_misfit(self, now: float, count: int) -> list[str]:
-        slots = self.table.seen_since(now - RECENT_S)
+    def most_misfit(self, count: int) -> list[str]:
+        slots = self.table.seen_since(self._now - RECENT_S)
         misfits = self.table.rows["misfits"][slots]
         return [self._cell(slot).name for slot in slots[_least(np.where(misfits > 0, -misfits, np.nan), count)]]
 
@@ -142,7 +145,8 @@ def _record(
     now: Array,
     measured: Array,
     active: Array,
-    mbps: Array,
+    last: Array,
+    adaptive: Array,
     is_misfit: Array,
 ) -> Array:
     fell = np.zeros(len(slots), np.bool_)
@@ -160,11 +164,11 @@ def _record(
             _fade(cell, period)
         cell.samples += 1
         cell.misfits += is_misfit[i]
-        if not math.isnan(mbps[LAST_ROW, i]):
+        if not math.isnan(last[i]):
             cell.scored += 1
             earlier = cell.last_error if math.isnan(cell.error) else cell.error  # NaN if it had no model.
-            cell.error = earlier + abs(mbps[ADAPTIVE_ROW, i] - y)
-            cell.last_error += abs(mbps[LAST_ROW, i] - y)
+            cell.error = earlier + abs(adaptive[i] - y)
+            cell.last_error += abs(last[i] - y)
         if active[i] != 0:  # A UE that does not say is taken to be active.
             cell.active += 1
             cell.throughput += y

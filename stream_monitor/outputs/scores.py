@@ -1,47 +1,37 @@
-"""Where scores and recorded samples go."""
+"""Each sample's scores, as rows of a file or messages of a topic."""
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
-from stream_monitor.linefile import LineFile, first_line
-from stream_monitor.scorer import SCORE_NAMES, Scores
+from stream_monitor.outputs.linefile import LineFile, first_line
+from stream_monitor.outputs.output import Origins
+from stream_monitor.pipeline import Scores
+from throughput_core.accuracy import ADAPTIVE, BOOSTED, BOUNDS, LAST_VALUE, RIVER
 from throughput_core.errors import UserError
 from throughput_core.fields import CELL, RADIO, REQUIRED, UE
-from throughput_core.jit import Array
 from throughput_core.samples import texts
 from throughput_core.wire import csv_lines, json_lines, json_rows
 
 if TYPE_CHECKING:
     from throughput_core.kafka.producer import Producer
 
-Origins = Mapping[str, Array]  # Partition, offset and position of each sample; empty for files.
-
 SCORES_VERSION = 1
-_RECORDINGS = 16
+# The format's columns, whichever predictors run.
+SCORE_NAMES = (LAST_VALUE, BOOSTED, ADAPTIVE, RIVER, *BOUNDS)
 _COPY_TO_TRUNCATION_S = 5.0  # How long logrotate's copytruncate may take from the one to the other.
 _FIRST_LINE = re.compile(
     rb'"ue_id","time","throughput_mbps","last_value",.*,"version"$|\{"ue_id":.*,"drift":.*,"version":\d+\}$'
 )
 
 
-class Sink(Protocol):
-    def write(self, scores: Scores, origins: Origins) -> None: ...
-
-    def flush(self) -> None:
-        """Make what was written durable."""
-
-    def close(self) -> None: ...
-
-
 def score_rows(scores: Scores, origins: Origins) -> pa.RecordBatch:
     columns = {name: scores.samples[name] for name in REQUIRED}
-    columns[SCORE_NAMES[0]] = scores.mbps[0]  # A measurement, so it keeps every digit.
-    columns |= dict(zip(SCORE_NAMES[1:], scores.mbps[1:].astype(np.float32), strict=True))
+    # The last value is a measurement, so it keeps every digit.
+    columns |= {name: scores.of(name).astype(np.float64 if name == LAST_VALUE else np.float32) for name in SCORE_NAMES}
     columns["drift"] = scores.drift
     columns |= {name: texts(scores.samples, name) for name in (CELL, RADIO)}
     version = np.full(len(scores.drift), SCORES_VERSION, np.uint8)
@@ -98,48 +88,3 @@ class ScoreTopic:
 
     def close(self) -> None:
         self._producer.close()
-
-
-def recordings(folder: Path) -> list[Path]:
-    return sorted(folder.glob(f"samples-v1-{'[0-9]' * 9}.jsonl"))
-
-
-class Recorder:
-    """Keeps the latest samples in rotating JSON Lines files that `train` reads."""
-
-    def __init__(self, folder: Path, max_bytes: int) -> None:
-        try:
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        except OSError as error:
-            raise UserError(f"cannot record in {folder}: {error.strerror}") from error
-        self._folder, self._max_bytes, self._file_bytes = folder, max_bytes, max_bytes // _RECORDINGS
-        self._file = LineFile(max(recordings(folder), default=self._path(1)), append=True)
-
-    def write(self, scores: Scores, origins: Origins) -> None:
-        data = json_lines(scores.samples)
-        while data:
-            if end := data.rfind(b"\n", 0, max(self._file_bytes - self._file.size, 0)) + 1:
-                self._file.write(data[:end])
-            elif self._file.size:
-                self._rotate()
-            else:
-                end = data.index(b"\n") + 1  # One sample is larger than a whole file may be.
-            data = data[end:]
-
-    def flush(self) -> None:
-        self._file.flush()
-
-    def close(self) -> None:
-        self._file.close()
-
-    def _path(self, number: int) -> Path:
-        return self._folder / f"samples-v1-{number:09}.jsonl"
-
-    def _rotate(self) -> None:
-        following = LineFile(self._path(int(self._file.path.stem[-9:]) + 1), append=True)
-        self._file.flush()
-        self._file.close()
-        self._file, room = following, self._max_bytes - self._file_bytes
-        for path in reversed(recordings(self._folder)):
-            if (room := room - path.stat().st_size) < 0:
-                path.unlink()

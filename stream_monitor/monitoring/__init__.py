@@ -1,0 +1,1 @@
+"""What is watched as samples are scored: windows, drift, cells and inputs."""

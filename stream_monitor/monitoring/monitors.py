@@ -1,0 +1,96 @@
+"""Hands each batch of scores to every monitor, and logs what they find."""
+
+import logging
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from stream_monitor.monitoring.cells import Cells
+from stream_monitor.monitoring.drift import Drift, Reading
+from stream_monitor.monitoring.inputs import Inputs
+from stream_monitor.monitoring.radios import radios_of
+from stream_monitor.monitoring.windows import Windows
+from stream_monitor.pipeline import Observer, Scores
+from stream_monitor.throttle import THROTTLED
+from throughput_core.clock import LONGEST_GAP_S
+from throughput_core.errors import printable
+from throughput_core.features.history import LATE
+from throughput_core.forest.model import Model
+from throughput_core.state.stored import Stored
+
+log = logging.getLogger(__name__)
+
+_REASON_TEXTS = {
+    "error": "its error is lastingly worse than on its held-out runs",
+    "throughput_range": "throughput has left the range it was trained on",
+    "input_range": "an input has left the range it was trained on",
+}
+
+
+@dataclass
+class Counts:
+    samples: int = 0
+    late_samples: int = 0
+    drift_alarms: int = 0
+
+
+class Monitors(Observer):
+    def __init__(self, model: Model | None, windows: Windows, cells: Cells) -> None:
+        self.windows, self.cells = windows, cells
+        self.drift: Drift | None = None
+        self.inputs: Inputs | None = None
+        self.lock = threading.Lock()  # Held by whoever reads or changes the figures.
+        self.counts = Counts()
+        self._observed_at = time.monotonic()
+        if model:
+            self.use(model)
+
+    def parts(self) -> Mapping[str, Stored]:
+        return {"cells": self.cells, **({"drift": self.drift} if self.drift else {})}
+
+    def use(self, model: Model) -> None:
+        with self.lock:
+            self.drift, self.inputs = Drift(model.info), Inputs(model.info)
+
+    def observe(self, scores: Scores) -> None:
+        radios, count = radios_of(scores.samples), len(scores.samples)
+        with self.lock:
+            if time.monotonic() - self._observed_at > LONGEST_GAP_S:  # The feed's clock closes up a gap this long.
+                self.windows.clear()
+            self._observed_at = time.monotonic()
+            is_misfit, changes = self.drift.observe(scores, radios) if self.drift else (np.zeros(count, np.bool_), [])
+            collapsed = self.cells.record(scores, is_misfit)
+            self.windows.record(scores, radios)
+            self.counts.samples += count
+            self.counts.late_samples += int(np.count_nonzero(scores.features.status == LATE))
+            self.counts.drift_alarms += sum(bool(change.reasons) for change in changes)
+            if self.inputs:
+                self.inputs.record(scores.features.inputs)
+        for change in changes:
+            self._announce(change)
+        for cell in collapsed:
+            message = "cell %s has collapsed: its active UEs get far less than its recent %.1f Mbit/s"
+            log.warning(message, cell.name, cell.level_mbps, extra=THROTTLED)
+
+    def _announce(self, change: Reading) -> None:
+        if not change.reasons:
+            log.info("drift alarm cleared: the model fits the feed again")
+            return
+        moved = [
+            f"{printable(each.name)} ({each.outside:.0%} out of range"
+            + (")" if each.shift is None else f", mean {each.shift:+.1f} sd)")
+            for each in change.signals[:3]
+        ]
+        details = {
+            "Moved most": moved,
+            "Radio types most affected": change.radio_types[:2],
+            "Cells most affected": self.cells.most_misfit(3),
+        }
+        log.warning(
+            "drift alarm: the model no longer fits this feed, as %s. %s",
+            " and ".join(_REASON_TEXTS[reason] for reason in change.reasons),
+            " ".join(f"{title}: {', '.join(names)}." for title, names in details.items() if names),
+        )

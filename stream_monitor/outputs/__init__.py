@@ -1,0 +1,1 @@
+"""Where scores, recordings and rejected messages go."""

@@ -1,0 +1,100 @@
+"""A run's figures in words and tables, for the terminal and the report."""
+
+import time
+from dataclasses import dataclass
+
+from replay.parsing.tally import Tally
+from stream_monitor.monitoring.monitors import Monitors
+from stream_monitor.monitoring.sums import ALL, Scope, Summary
+from stream_monitor.reports.tables import FIGURE_COLUMNS, Table, figure_cells, number
+from stream_monitor.status import Status
+from throughput_core.accuracy import ADAPTIVE, LAST_VALUE
+from throughput_core.features.history import HISTORY_RULE
+
+
+@dataclass(frozen=True)
+class RunView:
+    monitors: Monitors
+    status: Status
+    tally: Tally
+
+    def live_table(self) -> Table:
+        window, summary = self._shortest_window()
+        return _accuracy_table(f"The last {window}", summary, self._progress())
+
+    def log_line(self) -> str:
+        if self.status.is_stale:
+            return self._progress()
+        window, summary = self._shortest_window()
+        figures = {name: summary.all.figures(name) for name in _scopes(summary)[0].predictors}
+        errors = ", ".join(f"{name} {number(each.mae if each else None)}" for name, each in figures.items())
+        return f"{self._progress()}; MAE in Mbit/s over the last {window}: {errors}"
+
+    def closing_table(self) -> Table:
+        totals, inputs = self.monitors.windows.totals(), self.monitors.inputs
+        notes = [f"{self._progress()}."]
+        if rejected := +self.tally.rejected:
+            notes.append(f"Rejected: {', '.join(f'{count:,} {reason}' for reason, count in rejected.items())}.")
+        if (coverage := totals.all.coverage) is not None:
+            width = number(totals.all.width_mbps)
+            notes.append(f"The 90% interval held {coverage:.1%} of the samples, and was {width} Mbit/s wide.")
+        if inputs and (
+            scarce := [f"{name} (in {share:.0%} of the samples)" for name, share in inputs.scarce().items()]
+        ):
+            notes.append(f"The feed lacks inputs that the model was trained on: {', '.join(scarce)}.")
+        return _accuracy_table("The whole run", totals, " ".join(notes))
+
+    def verdict(self) -> str:
+        counts, whole = self.monitors.counts, self.monitors.windows.totals().all
+        baseline, own = whole.figures(LAST_VALUE), whole.figures(ADAPTIVE)
+        if not counts.samples:
+            return "No sample was scored."
+        if not baseline:
+            return f"Of {counts.samples:,} samples, none followed another of its UE: {HISTORY_RULE}."
+        opening = f"Over the {whole.scored:,} of {counts.samples:,} samples that followed another of their UE,"
+        hint = f" Most did not: {HISTORY_RULE}." if whole.scored < counts.samples / 2 else ""
+        if not own:
+            return f"{opening} the last value's MAE is {number(baseline.mae)} Mbit/s.{hint}"
+        skill = own.skill(baseline) or 0
+        against = f"{skill:.1%} lower than" if skill > 0 else "no better than"
+        times = {0: "stayed off", 1: "came on once", 2: "came on twice"}
+        return (
+            f"{opening} the adaptive model's MAE is {number(own.mae)} Mbit/s, {against} "
+            f"the last value's {number(baseline.mae)}, and the drift alarm "
+            f"{times.get(counts.drift_alarms, f'came on {counts.drift_alarms} times')}.{hint}"
+        )
+
+    def _shortest_window(self) -> tuple[str, Summary]:
+        windows = self.monitors.windows
+        name = min(windows.lengths, key=windows.lengths.__getitem__)
+        return name, windows.read(name)
+
+    def _progress(self) -> str:
+        counts, drift, status = self.monitors.counts, self.monitors.drift, self.status
+        rate = counts.samples / (time.monotonic() - status.started_at)
+        parts = [f"{counts.samples:,} samples ({rate:,.0f} a second)", f"{self.tally.rejected.total():,} rejected"]
+        if counts.late_samples:
+            parts.append(f"{counts.late_samples:,} late")
+        if status.kafka:
+            parts.append(f"lag {sum(status.kafka.lag.values()):,}")
+        if drift and drift.read().reasons:
+            parts.append("drift alarm on")
+        if status.is_stale:
+            parts.append(f"silent for {status.silence_s:.0f} s")
+        return ", ".join(parts)
+
+
+def _scopes(summary: Summary) -> list[Scope]:
+    """A predictor that happened to choose every sample needs no rows apart."""
+    complete = [scope.name for scope in summary.chosen if scope.group.scored == summary.all.scored]
+    everywhere = Scope(ALL, summary.all, (*summary.everywhere.predictors, *complete))
+    return [everywhere, *(scope for scope in summary.chosen if scope.name not in complete)]
+
+
+def _accuracy_table(title: str, summary: Summary, note: str) -> Table:
+    rows = [
+        [name, scope, f"{group.scored:,}", *figure_cells(group.figures(name)), number(group.skill(name), 3)]
+        for scope, group, names in _scopes(summary)
+        for name in names
+    ]
+    return Table(title, ["Predictor", "Scope", "Samples", *FIGURE_COLUMNS, "Skill"], rows, note, text_columns=2)

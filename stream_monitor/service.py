@@ -1,0 +1,57 @@
+"""Puts the daemon together from its settings, and gives each part what it needs."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+
+from stream_monitor.daemon import Daemon, Requests, Source
+from stream_monitor.metrics import accuracy, cells, drift, feed
+from stream_monitor.metrics import model as model_metrics
+from stream_monitor.metrics.page import Page, registry_of
+from stream_monitor.metrics.server import serving
+from stream_monitor.monitoring.cells import Cells
+from stream_monitor.monitoring.monitors import Monitors
+from stream_monitor.monitoring.windows import Windows, parse_windows
+from stream_monitor.outputs.output import Output
+from stream_monitor.pipeline import Pipeline
+from stream_monitor.reports.run import RunView
+from stream_monitor.settings import RunSettings
+from throughput_core.features.history import History
+from throughput_core.forest.model import Model
+from throughput_core.predictors.budget import ShareOfTime, UntilStopped
+from throughput_core.predictors.standard import standard_predictors
+
+
+class Service:
+    def __init__(
+        self, source: Source, model: Model | None, settings: RunSettings, requests: Requests | None = None
+    ) -> None:
+        self._source, self._settings, self._requests = source, settings, requests or Requests()
+        history = History(settings.max_ues)
+        budget = ShareOfTime() if source.status.kafka else UntilStopped(self._requests.stop)
+        self.predictors = standard_predictors(model, history.series, settings.river, budget, source.is_replay)
+        windows = Windows(parse_windows(settings.windows), self.predictors)
+        self.monitors = Monitors(model, windows, Cells(settings.watched_cells))
+        self.pipeline = Pipeline(model, history, self.predictors, self.monitors)
+        self.view = RunView(self.monitors, source.status, source.tally)
+        self._series = history.series
+        self.registry = registry_of(self._collect)
+
+    def run(
+        self, outputs: Sequence[Callable[[], Output]] = (), on_heartbeat: Callable[[], None] = lambda: None
+    ) -> None:
+        """Score the source to its end. The outputs are opened once `/readyz` can say that they are waited for."""
+        with ExitStack() as stack:
+            if self._settings.listen != "off":
+                stack.enter_context(serving(self._settings.listen, self.registry, self._source.status))
+            opened = [stack.enter_context(closing(open_output())) for open_output in outputs]
+            Daemon(self._source, self.pipeline, opened, self._requests, self._settings.model, on_heartbeat).run()
+
+    def _collect(self, page: Page) -> None:
+        monitors, status = self.monitors, self._source.status
+        with monitors.lock:
+            feed.collect(page, monitors.counts, self._source.tally, status, self._series)
+            accuracy.collect(page, monitors.windows, status.is_stale)
+            model_metrics.collect(page, self.pipeline.model, self.predictors, status)
+            if monitors.drift and monitors.inputs:
+                drift.collect(page, monitors.drift, monitors.inputs, monitors.counts.drift_alarms, status.is_stale)
+            cells.collect(page, monitors.cells, status.is_stale)

@@ -1,0 +1,1 @@
+"""Where samples come from. Each source drives the daemon until it ends."""

@@ -1,0 +1,42 @@
+"""Logs, or standard input, as the source."""
+
+import time
+from collections.abc import Sequence
+
+from replay import playback
+from replay.logs import Logs
+from replay.prefetch import prefetch
+from stream_monitor.daemon import BATCH_ROWS, Daemon
+from stream_monitor.status import Status
+from throughput_core.errors import UserError
+from throughput_core.features.inputs import Input
+
+_SMALL_BATCH_ROWS = 256  # While a slow predictor is at work, so that the gauges stay fresh.
+_SLOW_BATCH_S = 0.5
+
+
+class FileSource:
+    def __init__(self, logs: Logs, status: Status, speed: float | None = None, loop: bool = False) -> None:
+        if logs.is_live and loop:
+            raise UserError("standard input cannot be played again, so it cannot loop")
+        self._logs, self._options, self._speed, self._loop = logs, logs.options, speed, loop
+        self.tally, self.status, self.title, self.is_replay = logs.tally, status, logs.title, not logs.is_live
+
+    def read_inputs(self, inputs: Sequence[Input]) -> None:
+        self._logs.options = self._options.for_inputs(inputs)
+
+    def run(self, daemon: Daemon) -> None:
+        self.read_inputs(daemon.pipeline.inputs)
+        self.status.waiting_for = None
+        played = playback.paced(playback.in_turn(self._logs, self._loop), self._speed, daemon.requests.stop)
+        size = _SMALL_BATCH_ROWS
+        for samples, times in prefetch(played, keep_waiting=daemon.heartbeat):
+            start = 0
+            while start < len(times) and daemon.heartbeat():
+                began = time.monotonic()
+                daemon.process(samples.slice(start, size), times[start : start + size], {})
+                start += size
+                size = _SMALL_BATCH_ROWS if time.monotonic() - began > _SLOW_BATCH_S else min(2 * size, BATCH_ROWS)
+            if daemon.requests.stop.is_set():
+                break
+        daemon.flush()

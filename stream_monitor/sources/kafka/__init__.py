@@ -1,0 +1,1 @@
+"""A topic as the source: its loop, its partitions and its messages."""
