@@ -130,9 +130,9 @@ def _are_day_numbers(distinct: Array, name: str) -> bool | None:
     """
     if not len(distinct):
         return None
-    if distinct[0] < 36_000 or distinct[-1] > 80_000 or re.search(r"(?i)seq|[^a-z]s\W*$|sec", name):
+    if distinct[0] < 36_000 or distinct[-1] > 80_000 or re.search(r"(?i)seq|[^a-z]s\W*$|sec|of.?day", name):
         return False
-    if re.search(r"(?i)date|day", name):
+    if re.fullmatch(r"(?i)date(.?time)?|day", name):
         return True
 
     def are_multiples(values: Array, unit: float, slack: float) -> bool:
@@ -146,11 +146,9 @@ def _are_day_numbers(distinct: Array, name: str) -> bool | None:
     steps = np.diff(distinct)
     if (step := np.median(steps)) < 9e-4:  # No log has a thousand samples a second.
         return True
-    if step >= 0.049:
-        return not is_in_ms and are_multiples(steps * _DAY_S, 3600, 9)
-    if is_on_the_clock and not is_in_ms:
+    if is_on_the_clock and not is_in_ms and (step < 0.049 or len(distinct) > 4):  # A few could be so by chance.
         return True
-    if is_in_ms and np.ptp(steps) < 1e-9:
+    if step >= 0.049 or (is_in_ms and np.ptp(steps) < 1e-9):
         return False
     raise UserError(
         f"the time {distinct[0]} could be a spreadsheet's date or a count of seconds: "

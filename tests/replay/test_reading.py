@@ -279,7 +279,7 @@ def timed(times, name="time"):
 
 
 @pytest.mark.parametrize("decimals", [5, 10])
-@pytest.mark.parametrize("step_s", [1, 60, 120, 121, 900, 3600, 7200])
+@pytest.mark.parametrize("step_s", [1, 60, 120, 121, 900, 3600, 4500, 5400, 7200, 7260])
 def test_spreadsheet_day_numbers_are_dates_at_any_cadence(read, step_s, decimals):
     seconds = 1_710_408_600 + step_s * np.arange(40)
     days = np.round(25_569 + seconds / 86_400, decimals)
@@ -295,6 +295,12 @@ def test_spreadsheet_day_numbers_are_dates_at_any_cadence(read, step_s, decimals
 def test_seconds_since_midnight_stay_seconds(read, step_s):
     seconds = np.round(45_365 + step_s * np.arange(40), 6)
     assert read(timed(seconds))[0]["time"].tolist() == seconds.tolist()
+
+
+@pytest.mark.parametrize("name", ["time_of_day", "TimeOfDay", "update_time"])
+def test_a_name_that_merely_holds_date_or_day_proves_nothing(read, name):
+    samples, _ = read(timed([43_200, 43_201], name), columns=[f"time={name}"])
+    assert samples["time"].tolist() == [43_200, 43_201]
 
 
 def test_day_numbers_in_a_date_column_are_dates_also_beside_a_time_column(read):
