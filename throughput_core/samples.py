@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from throughput_core.fields import DIRECTION, UE, UPLINK_SPELLINGS
+from throughput_core.fields import DIRECTION, UE, UPLINK
 from throughput_core.jit import Array, kernel
 
 Samples: TypeAlias = pa.RecordBatch
 
 NO_KEY = 0
-_UPLINK_BITS = np.uint64(0x5851F42D4C957F2D)
+UPLINK_BITS = np.uint64(0x5851F42D4C957F2D)
 
 
 def has(samples: Samples, name: str) -> bool:
@@ -61,7 +61,9 @@ def series_keys(samples: Samples) -> Array:
     """A series is one UE in one direction. Whatever is not called the uplink is the downlink."""
     ues = keys(samples[UE])
     if has(samples, DIRECTION) and samples[DIRECTION].null_count < len(samples):
-        ues[codes(samples, DIRECTION, UPLINK_SPELLINGS, other=-1) >= 0] ^= _UPLINK_BITS
+        encoded = texts(samples, DIRECTION).dictionary_encode()
+        is_uplink = pc.match_substring_regex(encoded.dictionary, UPLINK).take(encoded.indices)
+        ues[np.asarray(is_uplink.fill_null(False))] ^= UPLINK_BITS
     return ues
 
 

@@ -164,7 +164,7 @@ def test_mutual_tls_takes_the_right_certificates_and_names_a_wrong_one(broker, o
     assert "client certificate" in secured(broker, one_sample, address, *trust, fails=True)
 
 
-@pytest.mark.parametrize(("down", "up"), [("downlink", "uplink"), ("DL", "UL"), (None, "Upload")])
+@pytest.mark.parametrize(("down", "up"), [("downlink", "uplink"), ("DL_TCP", "UL_TCP"), (None, "Upload")])
 def test_each_direction_of_a_ue_has_its_own_history_from_kafka_and_from_files(broker, tmp_path, down, up):
     lines = [sample("a", k, mbps, direction=way) for k in range(40) for mbps, way in ((200, down), (10, up))]
     (log := tmp_path / "log.jsonl").write_bytes(b"\n".join(lines))

@@ -8,6 +8,7 @@ import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
+import psutil
 import pytest
 
 from harness.product import COMMAND, Running, read_scores, wait_for
@@ -70,6 +71,7 @@ def test_idle_connections_use_up_neither_the_daemons_files_nor_its_port(tmp_path
         daemon.wait_until("ready")
         for _ in range(200):
             idle.enter_context(socket.create_connection(("127.0.0.1", daemon.port), timeout=5))
+            assert psutil.Process(daemon.process.pid).num_fds() < 40
         assert daemon.get("/healthz") == (200, "ok\n")
         daemon.process.stdin.write(b"throughput_mbps\n" + b"5\n" * 100)  # The recorder must open new files.
         daemon.process.stdin.flush()

@@ -16,10 +16,14 @@ def _counts(names: str) -> dict[str, Any]:
 
 
 _SHARED = _counts(
-    "bootstrap_timeout_ms connections_max_idle_ms max_in_flight_requests_per_connection metadata_max_age_ms "
+    "bootstrap_timeout_ms connections_max_idle_ms metadata_max_age_ms "
     "receive_buffer_bytes receive_message_max_bytes reconnect_backoff_max_ms reconnect_backoff_ms "
     "request_timeout_ms retry_backoff_ms send_buffer_bytes"
-) | {"client_dns_lookup": Literal["use_all_dns_ips", "resolve_canonical_bootstrap_servers_only"], "client_id": str}
+) | {
+    "client_dns_lookup": Literal["use_all_dns_ips", "resolve_canonical_bootstrap_servers_only"],
+    "client_id": str,
+    "max_in_flight_requests_per_connection": Annotated[int, msgspec.Meta(ge=1)],
+}
 CONSUMER_OPTIONS = (
     _SHARED
     | _counts(
@@ -31,15 +35,15 @@ CONSUMER_OPTIONS = (
 PRODUCER_OPTIONS = (
     _SHARED
     | _counts("batch_size delivery_timeout_ms linger_ms max_block_ms max_request_size")
-    | {"compression_type": Literal["gzip", "snappy", "lz4", "zstd"], "enable_idempotence": bool}
+    | {"compression_type": Literal["none", "gzip", "snappy", "lz4", "zstd"], "enable_idempotence": bool}
 )
 
 
 def parse_options(pairs: Iterable[str]) -> dict[str, Any]:
     """No error repeats a value, as it might be a secret.
 
-    >>> parse_options(["linger.ms=20", "enable_idempotence=False"])
-    {'linger_ms': 20, 'enable_idempotence': False}
+    >>> parse_options(["linger.ms=20", "enable_idempotence=False", "compression.type=none"])
+    {'linger_ms': 20, 'enable_idempotence': False, 'compression_type': None}
     """
     known, options = CONSUMER_OPTIONS | PRODUCER_OPTIONS, {}
     for pair in pairs:
@@ -56,4 +60,4 @@ def parse_options(pairs: Iterable[str]) -> dict[str, Any]:
             options[key] = msgspec.convert(value.strip(), known[key], strict=False)
         except msgspec.ValidationError:
             raise UserError(f"the Kafka option '{key}' cannot take this value") from None
-    return options
+    return {key: None if (key, value) == ("compression_type", "none") else value for key, value in options.items()}
