@@ -1,5 +1,8 @@
 """Two brokers that take requests of at most a million bytes, as Azure Event Hubs does."""
 
+import signal
+from contextlib import closing
+
 import psutil
 import pytest
 
@@ -46,6 +49,35 @@ def test_a_partition_without_a_leader_is_waited_for_while_the_rest_are_read(firs
         first.send(topic, numbered(10, 15), 0)
         assert daemon.wait_until("samples_total", 25)("samples_total") == 25
         daemon.stop()
+
+
+def test_a_broker_that_hangs_is_soon_waited_for(first, second, tmp_path):
+    with following(first, first.topic([2]), tmp_path) as daemon:
+        daemon.wait_until("ready")
+        second.process.send_signal(signal.SIGSTOP)
+        try:
+            wait_for(lambda: daemon.get("/readyz")[0] == 503, seconds=8)
+        finally:
+            second.process.send_signal(signal.SIGCONT)
+        daemon.wait_until("ready")
+
+
+def test_after_an_unclean_election_reading_goes_on_where_the_logs_part(first, second, tmp_path):
+    unclean = {"unclean.leader.election.enable": "true", "min.insync.replicas": "1"}
+    with Broker(tmp_path / "third", joining=first, settings=SETTINGS | {"node.id": 3}) as third:
+        with closing(first.admin()) as admin:
+            admin.create_topics({(topic := "unclean"): {"assignments": {0: [2, 3]}, "configs": unclean}})
+        with following(first, topic, tmp_path) as daemon:
+            first.send(topic, numbered(0, 100), acks="all")
+            third.stop()
+            first.send(topic, numbered(100, 150))
+            daemon.wait_until("samples_total", 150)
+            second.stop()
+            third.start()
+            wait_for(lambda: "went back from offset 150 to 100" in daemon.output)
+            first.send(topic, numbered(150, 160))
+            assert daemon.wait_until("samples_total", 160)("samples_total") == 160
+        third.stop()
 
 
 def test_a_stop_while_the_scores_broker_is_down_ends_in_a_message_and_commits_nothing(first, second, tmp_path):

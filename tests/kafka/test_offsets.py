@@ -4,6 +4,7 @@ import signal
 import threading
 import time
 from contextlib import closing, contextmanager
+from types import SimpleNamespace
 
 import pytest
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
@@ -11,6 +12,7 @@ from kafka.structs import OffsetAndMetadata
 
 from harness.product import Running, read_scores, wait_for
 from tests.kafka.test_messages import drain, sample
+from throughput_core.kafka.consumer import _Assignor
 
 
 def numbered(start, end):
@@ -148,3 +150,40 @@ def test_a_quiet_partition_that_ends_in_markers_has_caught_up_while_another_is_b
     finally:
         done.set()
         sender.join()
+
+
+def test_the_first_daemon_back_knows_the_others_expired_offsets_too(broker, tmp_path):
+    topic, brief = broker.topic(2), ["--from", "latest", "--kafka-option", "session.timeout.ms=6000"]
+    options = [["--state", tmp_path / name, *brief] for name in "ab"]
+    with following(broker, topic, tmp_path, *options[0]) as a, following(broker, topic, tmp_path, *options[1]) as b:
+        wait_for(lambda: [each.metrics()("assigned_partitions") for each in (a, b)] == [1, 1])
+        a.stop(), b.stop()
+    for partition in (0, 1):
+        broker.send(topic, numbered(0, 100), partition)
+    with closing(broker.admin()) as admin:
+        wait_for(lambda: admin.delete_groups([topic]) and not admin.list_group_offsets(topic)[topic])
+    assert "\n200 samples (" in drain(broker, topic, *options[0]).stdout
+
+
+def test_daemons_with_and_without_state_all_get_partitions():
+    subscription = SimpleNamespace(topics=["samples"])
+    names = {"a": "static-1", "b": None, "c": "static-2", "d": None}
+    members = [SimpleNamespace(member_id=k, group_instance_id=v, metadata=subscription) for k, v in names.items()]
+    shares = _Assignor.assign(SimpleNamespace(partitions_for_topic=lambda _: set(range(8))), members)
+    assert [len(share.partitions()) for share in shares.values()] == [2] * 4
+
+
+def test_a_stray_message_does_not_fail_a_group_that_has_read_samples(broker):
+    broker.send(topic := broker.topic(1), numbered(0, 10))
+    drain(broker, topic)
+    broker.send(topic, [(b"a", None)])
+    assert ["1 rejected" in drain(broker, topic).stdout for _ in range(2)] == [True, False]
+
+
+def test_from_the_latest_offset_a_wrong_column_loses_nothing_either(broker, tmp_path):
+    topic = broker.topic(1)
+    with following(broker, topic, tmp_path, "--from", "latest", "--column", "ue_id=rnti") as daemon:
+        daemon.wait_until("ready")
+        broker.send(topic, numbered(0, 10))
+        daemon.wait_until("rejected_samples_total", 10)
+    assert "\n10 samples (" in drain(broker, topic, "--from", "latest").stdout

@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import Any, NamedTuple, Protocol
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition, errors
+from kafka.coordinator.assignors.range import RangePartitionAssignor
 from kafka.protocol.consumer import OffsetSpec
 from kafka.structs import OffsetAndMetadata
 
@@ -71,9 +72,21 @@ class Consumer:
             "fetch_max_bytes": 16 << 20,
             "metadata_max_age_ms": 2000,  # A fetch names the topic, so only this shows that it is a new one.
         } | connection.options_among(CONSUMER_OPTIONS)
-        in_group = {"group_id": group, "group_instance_id": member, "enable_auto_commit": False}
+        in_group = {
+            "group_id": group,
+            "group_instance_id": member,
+            "partition_assignment_strategy": [_Assignor],
+            "enable_auto_commit": False,
+        }
         self._consumer = connection.connect(KafkaConsumer, stop, auto_offset_reset="none", **in_group, **self._settings)
         self._network, self._coordinator = self._consumer._client, self._consumer._coordinator
+        self._fetcher = self._consumer._fetcher
+        self._handle_fetch, self._fetcher._handle_fetch_response = (
+            self._fetcher._handle_fetch_response,
+            self._on_fetched,
+        )
+        self._silent_since: dict[int, float] = {}  # For each broker that owes the answer to a fetch.
+        self._patience_s = (self._consumer.config["fetch_max_wait_ms"] + _TIMEOUT_MS) / 1000
 
     def join(self) -> None:
         deadline = time.monotonic() + _TOPIC_GRACE_S
@@ -129,13 +142,17 @@ class Consumer:
         return not self._coordinator.coordinator_unknown()
 
     def has_leader(self, partition: int) -> bool:
-        """Whether there is a connection to it. If not, one is begun."""
+        """Whether there is a connection to it, and it answers. If there is none, one is begun."""
         leader = self._network.cluster.leader_for_partition(self._named(partition))
         if leader in (None, -1):
             return False
         if not self._network.connected(leader):
             with suppress(errors.KafkaError):
                 self._consumer._net.run(self._network.maybe_connect, leader)
+        if leader not in self._fetcher._nodes_with_pending_fetch_requests:
+            self._silent_since.pop(leader, None)
+        elif time.monotonic() - self._silent_since.setdefault(leader, time.monotonic()) > self._patience_s:
+            return False
         return bool(self._network.connected(leader))
 
     def position(self, partition: int) -> int:
@@ -168,12 +185,17 @@ class Consumer:
     def offset_at(self, partition: int, time_ms: int, default: int) -> int:
         return self._offset(self._consumer, partition, time_ms, default)
 
-    def committed(self, partition: int) -> int | None:
-        """None also if it was committed for an earlier topic of this name."""
+    def committed(self) -> dict[int, int]:
+        """The group's offsets in all partitions, without any that are of an earlier topic of this name."""
+        partitions = list(map(self._named, self._network.cluster.partitions_for_topic(self.topic) or ()))
         with self._translating():
-            found = self._consumer.committed(self._named(partition), metadata=True, timeout_ms=_TIMEOUT_MS)
-        _, mark, topic_id = ((found and found.metadata) or "").partition(_TOPIC_ID_MARK)
-        return found.offset if found and (not mark or self.topic_id in (topic_id, None)) else None
+            found = self._coordinator.fetch_committed_offsets(partitions, _TIMEOUT_MS)
+
+        def is_current(note: str | None) -> bool:
+            _, mark, topic_id = (note or "").partition(_TOPIC_ID_MARK)
+            return not mark or self.topic_id in (topic_id, None)
+
+        return {each.partition: commit.offset for each, commit in found.items() if is_current(commit.metadata)}
 
     def commit(self, offsets: Mapping[int, int], topic_id: str | None) -> None:
         note = _TOPIC_ID_MARK + topic_id if topic_id else ""
@@ -207,7 +229,11 @@ class Consumer:
             self.pause_all()  # The client may have dropped messages that it had fetched.
             raise UnavailableError(repr(error)) from error
 
-    # These two run on kafka-python's I/O thread, while `poll` waits for it.
+    # The rest run on kafka-python's I/O thread; those of a rebalance while `poll` waits for it.
+
+    def _on_fetched(self, broker: int, offsets: Mapping[TopicPartition, int], sent_at: float, response: Any) -> None:
+        self._silent_since.pop(broker, None)
+        self._handle_fetch(broker, offsets, sent_at, response)
 
     def _on_revoked(self) -> None:
         self.assigned = None
@@ -224,6 +250,13 @@ class Consumer:
             coordinator.request_rejoin()
         else:
             self.assigned = sorted(each.partition for each in self._consumer.assignment())
+
+
+class _Assignor(RangePartitionAssignor):  # type: ignore[misc]
+    @classmethod
+    def assign(cls, cluster: Any, members: list[Any]) -> Any:
+        """It groups static and dynamic members without sorting them first, and drops some if they alternate."""
+        return super().assign(cluster, sorted(members, key=lambda member: member.group_instance_id is None))
 
 
 class _Listener(ConsumerRebalanceListener):  # type: ignore[misc]

@@ -3,6 +3,7 @@
 import logging
 import time
 from bisect import bisect_left
+from contextlib import suppress
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -10,7 +11,7 @@ from stream_monitor.checkpoint import Progress
 from stream_monitor.sources.kafka.ue_partitions import UePartitions
 from stream_monitor.status import KafkaStatus
 from stream_monitor.throttle import THROTTLED
-from throughput_core.kafka.consumer import Bounds, Consumer, Message
+from throughput_core.kafka.consumer import Bounds, Consumer, Message, UnavailableError
 
 log = logging.getLogger(__name__)
 
@@ -66,8 +67,10 @@ class Partitions:
             consumer.refresh()  # Offsets mean nothing unless it is still the same topic.
             if consumer.topic_id not in (self.progress.topic_id, None) or not consumer.has_topic:
                 return "partitions"
+            committed = consumer.committed()
             for number, bounds in consumer.bounds(unopened).items():
-                self._cursors[number] = self._open(number, bounds)
+                self._cursors[number] = self._open(number, bounds, committed.get(number))
+            self.commit()  # Where a new group starts is settled before anything is read.
         self._measure(assigned, with_leader)
         unread = [str(number) for number in assigned if number not in with_leader or number not in self._cursors]
         return f"a leader of partition{'s' * (len(unread) > 1)} {', '.join(unread)}" if unread else None
@@ -83,17 +86,16 @@ class Partitions:
             self._scored_to, progress.offsets, progress.committed, self._start_ms = {}, {}, {}, 0
             consumer.pause_all()
 
-    def _open(self, number: int, bounds: Bounds) -> _Cursor:
+    def _open(self, number: int, bounds: Bounds, committed: int | None) -> _Cursor:
         """Seek to where the partition's history must be rebuilt from."""
         consumer, known_to = self._consumer, self.progress.offsets
-        committed = consumer.committed(number)
         scored_to = self._resuming_offset(number, bounds, committed)
-        if scored_to > bounds.end and scored_to > consumer.end_with_open_transactions(number):
-            log.warning("partition %d ends before the group's offset %d: reading it again", number, scored_to)
-            scored_to = bounds.first
         if (truncated_at := consumer.truncated_at.pop(number, scored_to)) < scored_to:
             log.warning("partition %d went back from offset %d to %d", number, scored_to, truncated_at)
             scored_to = max(truncated_at, bounds.first)
+        if scored_to > bounds.end and scored_to > consumer.end_with_open_transactions(number):
+            log.warning("partition %d ends before the group's offset %d: reading it again", number, scored_to)
+            scored_to = bounds.first
         if scored_to < bounds.first:
             self._status.lost_messages += bounds.first - scored_to
             message = "retention deleted %d messages of partition %d before they were read (offsets %d to %d)"
@@ -148,6 +150,10 @@ class Partitions:
         cursors = {number: cursor for number, cursor in self._cursors.items() if number in assigned}
         if moved := {number: each.scored_to for number, each in cursors.items() if each.committed != each.scored_to}:
             self._consumer.commit(moved, self.progress.topic_id)
-        for number, cursor in cursors.items():
-            self.progress.committed[number] = cursor.committed = cursor.scored_to
-        self.progress.committed = {n: offset for n, offset in self.progress.committed.items() if n in assigned}
+        for cursor in cursors.values():
+            cursor.committed = cursor.scored_to
+
+    def note_group_offsets(self) -> None:
+        """For the checkpoint. Those of other daemons' partitions too, as this one may be the first to return."""
+        with suppress(UnavailableError):
+            self.progress.committed |= self._consumer.committed()

@@ -13,6 +13,7 @@ from throughput_core.fields import REQUIRED
 
 log = logging.getLogger(__name__)
 
+_STRAYS = 10
 _STUDIED = 100  # The first rejections, whose keys are noted.
 
 
@@ -35,21 +36,23 @@ class Rejections:
             if self._dead_letters:
                 self._dead_letters.send(each)
                 self._status.dead_letters += 1
-        if not self._has_complained and (complaint := self.why_nothing_is_accepted()):
-            log.warning("so far, %s", complaint)
-            self._has_complained = True
 
     def flush(self) -> None:
         if self._dead_letters:
             self._dead_letters.flush()
 
-    def why_nothing_is_accepted(self) -> str | None:
-        if self._has_accepted or not +self._rejected:
+    def why_nothing_is_accepted(self, has_history: bool) -> str | None:
+        """With history, earlier messages have shown the settings to be right, and a few strays mean nothing."""
+        if self._has_accepted or self._rejected.total() <= (_STRAYS if has_history else 0):
             return None
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in (+self._rejected).items())
         needed = ", ".join(self._options.columns.get(name, name) for name in REQUIRED)
         seen = f"Their keys: {listed_names(list(self._keys))}" if self._keys else "None was a JSON object"
-        return (
+        complaint = (
             f"every message was rejected ({reasons}), and no offset was committed. "
             f"{seen}. A sample needs {needed}; --column FIELD=NAME and --unit say what a feed has instead"
         )
+        if not self._has_complained:
+            log.warning("so far, %s", complaint)
+            self._has_complained = True
+        return complaint

@@ -74,7 +74,7 @@ class TopicSource:
             clients.enter_context(closing(consumer)).join()
             place = subscription.start_ms, subscription.rewind
             self._consume(consumer, Partitions(consumer, self._kafka, self._ue_partitions, progress, *place))
-        if complaint := self._rejections.why_nothing_is_accepted():
+        if complaint := self._why_nothing_is_accepted():
             raise UserError(complaint)
 
     def _consume(self, consumer: Consumer, partitions: Partitions) -> None:
@@ -98,6 +98,9 @@ class TopicSource:
         except UnavailableError as error:
             log.warning("the last commit failed, so the latest samples will be scored again: %s", error)
 
+    def _why_nothing_is_accepted(self) -> str | None:
+        return self._rejections.why_nothing_is_accepted(has_history=len(self._daemon.pipeline.history.series) > 0)
+
     def _wait_for(self, cause: str | None) -> None:
         status, now = self.status, time.monotonic()
         if cause != status.waiting_for:
@@ -115,12 +118,13 @@ class TopicSource:
         self._daemon.flush()
         self._rejections.flush()
         self._committed_at = time.monotonic()
-        if self._rejections.why_nothing_is_accepted():  # With the right settings, these can still be scored.
+        if self._why_nothing_is_accepted():  # With the right settings, these can still be scored.
             return
         # 2. Commit the offsets.
         partitions.commit()
         # 3. Save history and the online learners, with those offsets.
         if with_checkpoint and self._state:
+            partitions.note_group_offsets()
             self._state.save(self._daemon.pipeline, self._own_state, partitions.progress)
             self._checkpointed_at = time.monotonic()
 
