@@ -11,14 +11,15 @@ from dataclasses import dataclass, field
 from io import BufferedIOBase
 from itertools import chain, islice
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, cast
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, cast
 
 import pyarrow as pa
 
 from replay.formats import delimited, iperf, jsonlines
 from replay.formats.blocks import blocks, chunks
 from replay.formats.parts import Opener, Part
-from replay.parsing.columns import NotALogError, ReadOptions
+from replay.parsing.columns import NotALogError
+from replay.parsing.options import ReadOptions
 from replay.parsing.tally import LogEntry, Tally
 from replay.prefetch import prefetch
 from throughput_core.errors import UserError, printable
@@ -26,7 +27,10 @@ from throughput_core.samples import Samples, concatenate
 
 log = logging.getLogger(__name__)
 
-STDIN = Path("-")
+if TYPE_CHECKING:
+    import pandas as pd
+
+STDIN, _FRAME = Path("-"), Path("DataFrame")
 # These may hold a throughput column, or speak of one, and still are no logs.
 _BYSTANDER = re.compile(r"(?i)(^|[ _-])events\.\w+$|^(readme|licen[cs]e)|\.(md|html?|kml|pdf|toml)$")
 
@@ -35,6 +39,7 @@ class _File(NamedTuple):
     path: Path
     label: str  # Unique among the files.
     is_named: bool  # By the user, and not just found in a folder.
+    frame: "pd.DataFrame | None" = None  # In place of a file.
 
     def stat(self) -> os.stat_result:
         return os.fstat(0) if self.path == STDIN else self.path.stat()
@@ -42,12 +47,13 @@ class _File(NamedTuple):
 
 @dataclass
 class Logs:
-    paths: Sequence[Path]
+    sources: "Sequence[Path | pd.DataFrame]"
     options: ReadOptions = field(default_factory=ReadOptions)
     tally: Tally = field(default_factory=Tally)
 
     def __post_init__(self) -> None:
-        self._files = _list_files(self.paths)
+        self.paths = [each if isinstance(each, Path) else _FRAME for each in self.sources]
+        self._files = _list_files(self.sources)
 
     @property
     def is_live(self) -> bool:
@@ -99,7 +105,7 @@ class Logs:
     def _read(self, file: _File, name: str) -> Iterator[Samples]:
         entry = None
         with ExitStack() as stack:
-            for converter, batches, note in _parts(file.path, Opener(file.label, self.options, self.tally), stack):
+            for converter, batches, note in _parts(file, Opener(file.label, self.options, self.tally), stack):
                 if entry is None:
                     entry = self.tally.logs[name] = LogEntry(file.label, converter.plan, note)
                 # The first batch shows how the rest is spelled, so only the rest is parsed ahead.
@@ -112,26 +118,29 @@ class Logs:
                         yield samples
 
 
-def _list_files(paths: Sequence[Path]) -> list[_File]:
-    found: dict[Path, tuple[Path, bool]] = {}
-    for path in paths:
-        if path.is_dir():
+def _list_files(sources: "Sequence[Path | pd.DataFrame]") -> list[_File]:
+    found: dict[Path | int, _File] = {}
+    for number, path in enumerate(sources):
+        if not isinstance(path, Path):
+            found[number] = _File(_FRAME, "", True, path)
+        elif path.is_dir():
             inside = (each for each in path.rglob("*") if each.is_file())
             visible = (each for each in inside if not any(p.startswith(".") for p in each.relative_to(path).parts))
             for each in sorted(visible, key=_natural_order):
-                found.setdefault(each.resolve(), (each, False))
+                found.setdefault(each.resolve(), _File(each, "", False))
         elif path == STDIN or path.exists():
-            found[path.resolve()] = path, True
+            found[path.resolve()] = _File(path, "", True)
         else:
             raise UserError(f"{printable(str(path))}: no such file or folder")
     files: dict[str, _File] = {}
-    for path, is_named in found.values():
+    for file in found.values():
+        path = file.path
         stem = "stdin" if path == STDIN else re.sub(r"(\.[A-Za-z]\w*)?(\.gz)?$", "", path.name) or path.name
         label, copy = printable(stem), 1
         while label in files:
             copy += 1
             label = f"{printable(stem)}~{copy}"
-        files[label] = _File(path, label, is_named)
+        files[label] = file._replace(label=label)
     return list(files.values())
 
 
@@ -139,8 +148,13 @@ def _natural_order(path: Path) -> list[str]:
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", str(path))]
 
 
-def _parts(path: Path, opener: Opener, stack: ExitStack) -> Iterator[Part]:
+def _parts(source: _File, opener: Opener, stack: ExitStack) -> Iterator[Part]:
     """Tell the container by its first bytes, as names lie and a pipe has none."""
+    path = source.path
+    if source.frame is not None:
+        from replay.formats import columnar
+
+        return columnar.read_frame(source.frame, opener)
     # A reader of its own on standard input: exit would wait for the lock of sys.stdin.
     file = stack.enter_context(open(0, "rb", closefd=False) if path == STDIN else path.open("rb"))  # noqa: SIM115
     magic = file.peek(4)[:4]

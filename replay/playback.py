@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from throughput_core.clock import AHEAD_S, BEHIND_S, FeedClock
+from throughput_core.defaults import DEFAULT_MAX_UES
 from throughput_core.features.history import EXPIRY_S
-from throughput_core.fields import DEFAULT_MAX_UES, TIME, UE
+from throughput_core.fields import TIME, UE
 from throughput_core.jit import Array, kernel
 from throughput_core.samples import Samples, keys, numbers, with_column
 from throughput_core.state.keytable import KeyTable

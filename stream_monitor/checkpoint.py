@@ -13,7 +13,7 @@ import msgspec
 
 from stream_monitor.migrations import checkpoint_from_version_1
 from stream_monitor.pipeline import Pipeline
-from throughput_core.errors import UserError
+from throughput_core.errors import UserError, setting
 from throughput_core.state.archive import DamagedError, Format, replacing
 from throughput_core.state.stored import Parts, Stored
 
@@ -80,9 +80,9 @@ class StateFolder:
             log.error("%s; it is set aside as %s, and history will be rebuilt from the topic", error, aside)
             return Progress(topic, group=group)
         if info.topic != topic:
-            raise UserError(f"{self._path} belongs to the topic '{info.topic}': use another --state folder")
+            raise UserError(f"{self._path} belongs to the topic '{info.topic}': use another state folder")
         if info.ues > pipeline.history.series.capacity:
-            raise UserError(f"{self._path} holds {info.ues:,} UEs: raise --max-ues, or delete it")
+            raise UserError(f"{self._path} holds {info.ues:,} UEs: raise {setting('max_ues')}, or delete it")
         is_same_model = info.model == _identity(pipeline)
         if not is_same_model:
             log.info("the model has changed since the checkpoint: history is kept, online learning starts afresh")

@@ -15,7 +15,7 @@ from stream_monitor.outputs.output import Output
 from stream_monitor.pipeline import Pipeline
 from stream_monitor.reports.run import RunView
 from stream_monitor.settings import RunSettings
-from throughput_core.features.history import History
+from throughput_core.features.groups import standard_history
 from throughput_core.forest.model import Model
 from throughput_core.predictors.budget import ShareOfTime, UntilStopped
 from throughput_core.predictors.standard import standard_predictors
@@ -26,7 +26,7 @@ class Service:
         self, source: Source, model: Model | None, settings: RunSettings, requests: Requests | None = None
     ) -> None:
         self._source, self._settings, self._requests = source, settings, requests or Requests()
-        history = History(settings.max_ues)
+        history = standard_history(settings.max_ues)
         budget = ShareOfTime() if source.status.kafka else UntilStopped(self._requests.stop)
         self.predictors = standard_predictors(model, history.series, settings.river, budget, source.is_replay)
         windows = Windows(parse_windows(settings.windows), self.predictors)

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from throughput_core.fields import DEFAULT_MAX_UES
+from throughput_core.defaults import DEFAULT_MAX_UES
 
 RiverMode = Literal["auto", "all", "off"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RunSettings:
     model: Path | None = None
     river: RiverMode = "auto"
@@ -26,7 +26,7 @@ class RunSettings:
     stale_after_s: float = 60
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Subscription:
     topic: str
     group: str = "stream-monitor"

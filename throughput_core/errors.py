@@ -1,5 +1,10 @@
 """Errors that the user can mend, and how their text is kept harmless."""
 
+import shlex
+from collections.abc import Mapping
+
+_are_settings_flags = False
+
 
 class UserError(Exception):
     """A fault in the user's input or settings. Its message names the cause and the place."""
@@ -7,6 +12,26 @@ class UserError(Exception):
 
 class StoppedError(Exception):
     """The user stopped the program while it waited for Kafka."""
+
+
+def spell_settings_as_flags() -> None:
+    """For the command line, which owns its process."""
+    global _are_settings_flags
+    _are_settings_flags = True
+
+
+def setting(name: str, value: str | Mapping[str, str] | None = None) -> str:
+    """A setting as the user would write it: a keyword in Python, or a flag on the command line.
+
+    >>> print(setting("time_format", "ms"), setting("column", {"throughput": "DL rate"}), setting("no_history"))
+    time_format='ms' column={'throughput': 'DL rate'} `no_history`
+    """
+    if not _are_settings_flags:
+        return f"`{name}`" if value is None else f"{name}={value!r}"
+    flag = "--" + name.replace("_", "-")
+    if isinstance(value, Mapping):
+        return " ".join(f"{flag} {shlex.quote(f'{key}={each}')}" for key, each in value.items())
+    return flag if value is None else f"{flag} {shlex.quote(value)}"
 
 
 def printable(text: str, limit: int = 200) -> str:

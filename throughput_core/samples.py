@@ -57,6 +57,12 @@ def keys(column: pa.Array) -> Array:
     return _fnv1a(*text_bytes(column))
 
 
+def key_of(text: str) -> int:
+    """As `keys`, for one text."""
+    data = np.frombuffer(text.encode(errors="replace"), np.uint8)
+    return int(_fnv1a(np.array([0, len(data)], np.int32), data)[0])
+
+
 def series_keys(samples: Samples) -> Array:
     """A series is one UE in one direction. Whatever is not called the uplink is the downlink."""
     ues = keys(samples[UE])

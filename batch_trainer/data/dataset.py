@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from replay.parsing.columns import NAMES_A_SUBSCRIBER, plain
-from throughput_core.errors import UserError, printable
+from replay.parsing.names import NAMES_A_SUBSCRIBER, plain
+from throughput_core.errors import UserError, printable, setting
 from throughput_core.features.context import Context, Outcome
-from throughput_core.features.history import FOLLOWS, FeatureGroup, Features, History
+from throughput_core.features.groups import standard_history
+from throughput_core.features.history import FOLLOWS, Features, History
 from throughput_core.features.inputs import Input
 from throughput_core.fields import FIELDS, THROUGHPUT, UE
 from throughput_core.jit import Array
@@ -70,16 +71,14 @@ class Dataset:
     runs: Array  # Each sample's run, numbered from 0.
 
     @classmethod
-    def of(
-        cls, samples: Samples, own_inputs: Sequence[str] = (), groups: Sequence[type[FeatureGroup]] = ()
-    ) -> "Dataset":
+    def of(cls, samples: Samples, own_inputs: Sequence[str] = ()) -> "Dataset":
         for name in own_inputs:
             if not has(samples, name):
-                raise UserError(f"--input: no log has a column '{printable(name)}'")
+                raise UserError(f"{setting('input')}: no log has a column '{printable(name)}'")
         names = dict.fromkeys([*(name for name, field in FIELDS.items() if field.is_input), *own_inputs])
         inputs = tuple(filter(None, (_as_input(samples, name) for name in names if has(samples, name))))
         runs = np.asarray(samples[UE].dictionary_encode().indices)
-        history = History(2 * (int(runs.max()) + 1), groups)  # A run may have both directions.
+        history = standard_history(2 * (int(runs.max()) + 1))  # A run may have both directions.
         return cls(samples, inputs, _features(samples, inputs, history), history.names, runs)
 
     @property

@@ -1,4 +1,4 @@
-"""`--by`: splits samples by a field, or by one of the log's own columns."""
+"""Splits samples by a field, or by one of the log's own columns."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from replay.logs import Logs
-from replay.parsing.columns import plain
-from throughput_core.errors import UserError, printable
+from replay.parsing.names import plain
+from throughput_core.errors import UserError, printable, setting
 from throughput_core.fields import FIELDS, RADIO
 from throughput_core.jit import Array
 from throughput_core.samples import Samples, has
@@ -29,7 +29,7 @@ class Groups:
             column = pa.array(column.to_numpy(zero_copy_only=False), from_pandas=True)
         encoded = column.dictionary_encode(null_encoding="encode")
         if len(encoded.dictionary) > MAX_GROUPS:
-            raise UserError(f"--by {printable(field)} gives more than {MAX_GROUPS:,} groups")
+            raise UserError(f"{setting('by', printable(field))} gives more than {MAX_GROUPS:,} groups")
         labels = encoded.dictionary.cast(pa.string()).fill_null(MISSING).to_pylist()
         order = sorted(range(len(labels)), key=lambda at: _natural_order(labels[at]))
         return cls(name or field, [labels[at] for at in order], np.argsort(order)[np.asarray(encoded.indices)])
@@ -46,7 +46,9 @@ class Groups:
         field = next((each for each in (*([by] if by in FIELDS else fields), by) if has(samples, each)), None)
         if field is None:
             known = ", ".join(samples.schema.names)
-            raise UserError(f"--by: no field or column is called '{printable(by)}'. The fields here: {known}")
+            raise UserError(
+                f"{setting('by')}: no field or column is called '{printable(by)}'. The fields here: {known}"
+            )
         return cls.of(samples, field, by)
 
     @classmethod

@@ -11,6 +11,7 @@ from throughput_core.forest.model import Settings
 from throughput_core.forest.trees import NODE
 from throughput_core.jit import Array
 
+MAX_FIT_ROWS = 1_000_000
 _BINS = 48
 _MAX_DEPTH = 9
 _ROWS_WORTH_THREADS = 150_000

@@ -9,10 +9,10 @@ import numpy as np
 from batch_trainer.data.dataset import Dataset, Problem
 from batch_trainer.data.ranges import trained_ranges
 from batch_trainer.data.splits import Split, at_most, ratio_interval, split
-from batch_trainer.fitting.boosting import Binned
+from batch_trainer.fitting.boosting import MAX_FIT_ROWS, Binned
 from batch_trainer.fitting.tuning import CrossValidation, Progress, Search
 from throughput_core.accuracy import BOOSTED, COVERAGE, LAST_VALUE, Figures, ratio
-from throughput_core.errors import UserError
+from throughput_core.errors import UserError, setting
 from throughput_core.features.history import FOLLOWS, HISTORY_RULE
 from throughput_core.features.throughput import SCALE_FLOOR_MBPS
 from throughput_core.forest.model import Model, ModelInfo, Settings, Source
@@ -21,7 +21,6 @@ from throughput_core.jit import Array
 from throughput_core.misfit import capped_errors
 
 FEWEST_ROWS = 30
-MAX_FIT_ROWS = 1_000_000
 _MAX_SIDE_ROWS = 200_000  # For the quantile heads, and for the context forest of a history model.
 
 _UNCAPPED = partial(Settings, feature_share=0.5, target_cap=np.inf)
@@ -79,7 +78,7 @@ def split_for(data: Dataset, problem: Problem, seed: int) -> Split:
     parts = split(data.runs, seed)
     if len(problem.rows) < FEWEST_ROWS or not all(len(problem.among(m)) for m in (parts.is_test, ~parts.is_test)):
         follow = " that follow another of their UE" if len(problem.rows) < len(data.samples) else ""
-        hint = f" ({HISTORY_RULE}; or use --no-history)" if len(data.samples) >= FEWEST_ROWS else ""
+        hint = f" ({HISTORY_RULE}; or use {setting('no_history')})" if len(data.samples) >= FEWEST_ROWS else ""
         raise UserError(f"training needs at least {FEWEST_ROWS} samples{follow}, and has {len(problem.rows)}{hint}")
     return parts
 
@@ -94,13 +93,13 @@ def train(
     progress: Progress = lambda _: None,
 ) -> Training:
     if not uses_history and not data.inputs:
-        raise UserError("--no-history needs context, such as radio readings or distance, and the logs have none")
+        raise UserError(f"{setting('no_history')} needs context, such as radio readings, and the logs have none")
     typical = float(data.measured.mean()) + SCALE_FLOOR_MBPS
     context = data.from_context(typical)
     problem = data.from_history() if uses_history else context
     parts = split_for(data, problem, seed)
 
-    search = CrossValidation(problem, parts, seed).bayesian_search(trials, progress)
+    search = CrossValidation(problem, parts.folds, seed).bayesian_search(trials, progress)
     settings = search.best.settings
     progress("testing on the held-out samples")
     held_out = _test(data, problem, parts, settings, seed)

@@ -1,6 +1,8 @@
 """Searches the boosting settings by cross-validation on the training runs."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import msgspec
@@ -8,10 +10,11 @@ import numpy as np
 import optuna
 
 from batch_trainer.data.dataset import Problem
-from batch_trainer.data.splits import Split, at_most
+from batch_trainer.data.splits import at_most
 from batch_trainer.fitting.boosting import Binned
 from throughput_core.forest.model import Settings
 from throughput_core.forest.trees import Forest
+from throughput_core.jit import Array
 
 MAX_FOLD_ROWS = 60_000
 
@@ -30,6 +33,16 @@ _SPACE = _PAPER_SPACE | {
 Progress = Callable[[str], None]
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        yield
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
 class Trial(NamedTuple):
     settings: Settings
     score: float | None  # None if it was pruned.
@@ -46,17 +59,18 @@ class Search(NamedTuple):
 class CrossValidation:
     """Scores settings by three parts RMSE and one part MAE, each as a ratio to the anchor's own."""
 
-    def __init__(self, problem: Problem, split: Split, seed: int) -> None:
+    def __init__(self, problem: Problem, folds: Iterable[tuple[Array, Array]], seed: int) -> None:
         self._problem, self._seed = problem, seed
         self._folds = []
-        for fitted, scored in split.folds:
+        for fitted, scored in folds:
             fit_rows, rows = (at_most(problem.among(mask), MAX_FOLD_ROWS, seed) for mask in (fitted, scored))
             if len(fit_rows) and len(rows):
                 self._folds.append((Binned(problem, fit_rows), rows, problem.x.take(rows, axis=1)))
 
-    def bayesian_search(self, trials: int, progress: Progress) -> Search:
+    def bayesian_search(self, trials: int, progress: Progress, first: Settings | None = None) -> Search:
+        """It begins with `first`, and leaves the target uncapped throughout if that does."""
         sampler = optuna.samplers.TPESampler(seed=self._seed, n_startup_trials=8, multivariate=True)
-        return self._search(sampler, [Settings()], trials, progress)
+        return self._search(sampler, [first or Settings()], trials, progress)
 
     def grid_search(self, side: int, progress: Progress) -> Search:
         """Every combination of `side` values of the paper's three settings."""
@@ -65,17 +79,18 @@ class CrossValidation:
         order = np.random.default_rng(self._seed).permutation(len(grid))
         return self._search(optuna.samplers.RandomSampler(), [grid[at] for at in order], len(grid), progress)
 
+    @_quietly()
     def _search(
         self, sampler: optuna.samplers.BaseSampler, first: list[Settings], count: int, progress: Progress
     ) -> Search:
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        space = {name: each for name, each in _SPACE.items() if math.isfinite(getattr(first[0], name))}
         study = optuna.create_study(sampler=sampler, pruner=optuna.pruners.PercentilePruner(35, n_startup_trials=2))
         for settings in first:
-            study.enqueue_trial(msgspec.structs.asdict(settings))
+            study.enqueue_trial({name: getattr(settings, name) for name in space})
         search = Search([])
         for number in range(1, count + 1):
-            trial = study.ask(_SPACE)
-            settings = Settings(**trial.params)
+            trial = study.ask(space)
+            settings = msgspec.structs.replace(first[0], **trial.params)
             score = self._score(settings, trial)
             study.tell(trial, score, optuna.trial.TrialState.PRUNED if score is None else None)
             search.trials.append(Trial(settings, score))

@@ -62,7 +62,7 @@ def compare(data: Dataset, groups: Groups | None, *, grid_side: int, seed: int, 
     training = problem.among(~parts.is_test)
     training = training[np.argsort(data.runs[training], kind="stable")]  # GLS needs each run's rows together.
     test = at_most(problem.among(parts.is_test), MAX_SCORED_ROWS, seed)
-    validation = CrossValidation(problem, parts, seed)
+    validation = CrossValidation(problem, parts.folds, seed)
     searches: dict[str, Search] = {}
 
     def fit(name: str, rows: Array) -> Predictor:

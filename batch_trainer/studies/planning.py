@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from replay.logs import Logs
 from replay.parsing.convert import GIVEN
-from throughput_core.errors import UserError, printable
+from throughput_core.errors import UserError, printable, setting
 from throughput_core.forest.model import LOWER, MEAN, UPPER, Model
 from throughput_core.samples import has
 from throughput_core.target import to_mbps
@@ -41,6 +41,6 @@ def _check_inputs(batch: pa.RecordBatch, model: Model) -> None:
     used = [model.info.features[feature] for feature in model.context.features_used]
     missing = [printable(name) for name in used if not has(batch, name)]
     if used and len(missing) == len(used):
-        raise UserError(f"the table has none of the model's inputs: {', '.join(missing)} (see --column)")
+        raise UserError(f"the table has none of the model's inputs: {', '.join(missing)} (see {setting('column')})")
     if missing:
         log.warning("the table lacks inputs that the model was trained on: %s", ", ".join(missing))

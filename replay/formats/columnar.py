@@ -1,28 +1,48 @@
-"""Parquet files."""
+"""Parquet files and DataFrames: columns that have types already."""
 
-from collections.abc import Iterator
-from typing import BinaryIO
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
 from replay.formats.parts import Opener, Part
-from replay.parsing.convert import Converter, Raw
+from replay.parsing.convert import Raw
+from throughput_core.fields import TIME
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _BATCH_ROWS = 32_768
 
 
 def read_parquet(file: BinaryIO, opener: Opener) -> Iterator[Part]:
-    def batches(parquet: pyarrow.parquet.ParquetFile, converter: Converter) -> Iterator[Raw]:
-        names, row = {at: converter.plan.header[at] for at in converter.plan.places}, 1
-        for batch in parquet.iter_batches(_BATCH_ROWS, columns=list(names.values())):
-            yield Raw({at: _simple(batch[name]) for at, name in names.items()}, np.arange(len(batch)) + row)
-            row += len(batch)
-
     parquet = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
     converter = opener.converter(parquet.schema_arrow.names)
-    yield Part(converter, batches(parquet, converter))
+    names = [converter.plan.header[at] for at in converter.plan.places]
+    yield Part(converter, _raw(parquet.iter_batches(_BATCH_ROWS, columns=names), converter.plan.places))
+
+
+def read_frame(frame: "pd.DataFrame", opener: Opener) -> Iterator[Part]:
+    import pandas as pd
+
+    if isinstance(frame.index, pd.DatetimeIndex) and frame.index.name is None and TIME not in frame:
+        frame = frame.rename_axis(TIME)
+    frame = frame.reset_index([name for name in frame.index.names if name is not None and name not in frame])
+    converter = opener.converter(list(map(str, frame.columns)))
+    chosen = (frame.iloc[:, at] for at in converter.plan.places)
+    # Arrow takes no column of mixed types, and text can spell them all.
+    columns = [pa.array(column.astype("str") if column.dtype == object else column) for column in chosen]
+    table = pa.table(columns, names=list(map(str, converter.plan.places)))
+    yield Part(converter, _raw(table.to_batches(_BATCH_ROWS), converter.plan.places))
+
+
+def _raw(batches: Iterable[pa.RecordBatch], places: Sequence[int]) -> Iterator[Raw]:
+    row = 1
+    for batch in batches:
+        yield Raw(dict(zip(places, map(_simple, batch.columns), strict=True)), np.arange(len(batch)) + row)
+        row += len(batch)
 
 
 def _simple(column: pa.Array) -> pa.Array:

@@ -12,8 +12,9 @@ import pyarrow.csv
 
 from replay.formats.blocks import MAX_LINE_BYTES, Block
 from replay.formats.parts import HEADER_SEARCH_ROWS, Opener, Part, rows_as_raw
-from replay.parsing.columns import NotALogError, ReadOptions, header_likeness, plan_for
+from replay.parsing.columns import NotALogError, header_likeness, plan_for
 from replay.parsing.convert import Raw
+from replay.parsing.options import ReadOptions
 from replay.parsing.tally import Fault, Reason
 from replay.parsing.values import MISSING_MARKS
 from throughput_core.errors import UserError

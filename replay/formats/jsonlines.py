@@ -17,8 +17,10 @@ import pyarrow.json
 
 from replay.formats.blocks import Block, whole
 from replay.formats.parts import Opener, Part
-from replay.parsing.columns import NotALogError, ReadOptions, plain, plan_for
+from replay.parsing.columns import NotALogError, plan_for
 from replay.parsing.convert import Converter, Raw
+from replay.parsing.names import plain
+from replay.parsing.options import ReadOptions
 from replay.parsing.tally import Fault, Reason, Tally
 from throughput_core.errors import UserError, printable
 from throughput_core.fields import FIELDS, THROUGHPUT

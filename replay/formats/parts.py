@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from replay.parsing.columns import ReadOptions, plan_for
+from replay.parsing.columns import plan_for
 from replay.parsing.convert import Converter, Raw
+from replay.parsing.options import ReadOptions
 from replay.parsing.tally import Fault, Tally
 
 HEADER_SEARCH_ROWS = 101  # A hundred rows may stand above the header.

@@ -2,24 +2,21 @@
 
 import logging
 import re
-import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from replay.layouts import LAYOUTS
 from replay.layouts.common import COMMON, PLAIN
 from replay.layouts.layout import RUN, Column, Layout
-from throughput_core.errors import UserError, printable
-from throughput_core.features.inputs import Input
+from replay.parsing.names import NAMES_A_SUBSCRIBER, listed_names, plain
+from replay.parsing.options import ReadOptions
+from throughput_core.errors import UserError, printable, setting
 from throughput_core.fields import (
-    DEFAULT_CEILING_MBPS,
     FIELDS,
     MBPS_PER_UNIT,
     REQUIRED,
     THROUGHPUT,
     TIME,
-    Kind,
 )
 
 log = logging.getLogger(__name__)
@@ -30,37 +27,10 @@ _SCALES = MBPS_PER_UNIT | {"km/h": 1 / 3.6, "ms": 1e-3}
 _RATE_UNIT = re.compile(r"(?<![a-z])([kmg]?)(?:bps|b(?:its?)?[/_ ](?:per[_ ])?s(?:ec(?:ond)?)?)(?![a-z])")
 _NAMES_A_RATE = re.compile(r"throughput|thrpt|tput|thp|goodput|b(it)?rate|datarate|download|downlink|bps")
 _NAMES_THE_UPLINK = re.compile(r"(?<![a-z])(ul|up|tx)(?![a-z])|uplink|upload")
-NAMES_A_SUBSCRIBER = re.compile(r"imei|imsi|msisdn|supi")
 
 
 class NotALogError(UserError):
     """The file has no column that could be throughput."""
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    columns: Mapping[str, str] = field(default_factory=dict)  # Field to the log's name for it.
-    unit: str | None = None
-    time_format: str | None = None
-    decimal: str | None = None
-    ceiling_mbps: float = DEFAULT_CEILING_MBPS
-    # Further columns to carry under their own names. The first rows read settle a kind left as None.
-    extras: dict[str, Kind | None] = field(default_factory=dict)
-    wanted: frozenset[str] | None = None  # The optional fields worth reading, if not all.
-    needs_throughput: bool = True
-
-    def with_columns(self, names: Sequence[str], kind: Kind | None = None) -> "ReadOptions":
-        """These options, also reading some of the log's own columns."""
-        for name in names:
-            if re.search(r"[\x00-\x1f\ud800-\udfff]", name):
-                raise UserError(f"the column name '{printable(name)}' holds a control character, or is not UTF-8")
-        return replace(self, extras={name: kind for name in names if name not in FIELDS} | self.extras)
-
-    def for_inputs(self, inputs: Iterable[Input]) -> "ReadOptions":
-        """These options, also reading whatever a model needs."""
-        kinds: dict[str, Kind | None] = {e.name: "number" if e.vocabulary is None else "text" for e in inputs}
-        own = {name: kind for name, kind in kinds.items() if name not in FIELDS}
-        return replace(self, extras=self.extras | own, wanted=self.wanted and self.wanted.union(kinds))
 
 
 @dataclass(frozen=True)
@@ -102,31 +72,6 @@ class Plan:
         return [(name.strip(), *used.get(at, (None, None))) for at, name in enumerate(self.header) if name.strip()]
 
 
-@lru_cache(maxsize=8192)
-def plain(name: str) -> str:
-    """A column's name without what spreadsheets and people vary.
-
-    >>> plain(" SS-RSRP \u200b(PCell)")
-    'ssrsrppcell'
-    """
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
-
-
-def parse_mapping(pairs: Iterable[str]) -> dict[str, str]:
-    """Read `--column FIELD=NAME` options. A field may be named without its unit."""
-    known = {plain(name): name for name in (*FIELDS, RUN)}
-    known |= {plain(name.rpartition("_")[0]): name for name, each in FIELDS.items() if each.unit and "_" in name}
-    mapping = {}
-    for pair in pairs:
-        name, _, column = pair.partition("=")
-        if not column.strip():
-            raise UserError(f"--column takes FIELD=NAME, not '{printable(pair)}'")
-        if plain(name) not in known:
-            raise UserError(f"--column: no field is called '{printable(name)}'. The fields: {', '.join(FIELDS)}, {RUN}")
-        mapping[known[plain(name)]] = column
-    return mapping
-
-
 _KNOWN_NAMES = frozenset(
     plain(column.name)
     for table in (COMMON, *(layout.columns for layout in LAYOUTS))
@@ -158,7 +103,7 @@ def plan_for(header: Sequence[str], options: ReadOptions) -> Plan:
         if binding := next((each for each in found if each and each.place not in taken), None):
             bindings[name] = binding
     if options.needs_throughput:
-        # A tool's own unit is certain, and --unit may be meant for another log of the same command.
+        # A tool's own unit is certain, and the unit given may be meant for another log of the same command.
         is_certain = THROUGHPUT in layout.columns and THROUGHPUT not in options.columns
         bindings[THROUGHPUT] = _bind_throughput(bindings.get(THROUGHPUT), header, None if is_certain else options.unit)
     else:
@@ -226,25 +171,16 @@ def _bind_throughput(binding: Binding | None, header: Sequence[str], unit: str |
     name = header[binding.place]
     known = binding.column.unit or _unit_in(name)
     if unit and known and unit != known:
-        log.warning("reading '%s' in %s, as --unit says, and not in %s", printable(name.strip()), unit, known)
+        log.warning("reading '%s' as %s says, and not in %s", printable(name.strip()), setting("unit", unit), known)
     if not (unit := unit or known):
-        choices = "|".join(MBPS_PER_UNIT)
-        raise UserError(f"the name '{printable(name.strip())}' gives no unit of bits a second: add --unit {choices}")
+        choices = f"{setting('unit')}, which is one of {', '.join(MBPS_PER_UNIT)}"
+        raise UserError(f"the name '{printable(name.strip())}' gives no unit of bits a second: add {choices}")
     return replace(binding, column=replace(binding.column, unit=unit))
 
 
 def _ask_for_throughput(header: Sequence[str]) -> str:
-    if likely := _rate_columns(header):
-        return (
-            f"several columns could be the throughput: {listed_names(likely)}. "
-            f"Choose one, for example --column 'throughput={printable(likely[0].strip())}'"
-        )
-    return (
-        f"no column looks like throughput. Name it with --column throughput=NAME. Its columns: {listed_names(header)}"
-    )
-
-
-def listed_names(names: Sequence[str]) -> str:
-    # Long numbers are left out: in a file without a header they could identify a subscriber.
-    shown = [printable(name.strip(), 40) for name in names if name.strip() and not re.search(r"\d{7}", name)]
-    return ", ".join(shown[:30]) + (", …" if len(shown) > 30 else "")
+    likely = _rate_columns(header)
+    example = setting("column", {"throughput": printable(likely[0].strip()) if likely else "NAME"})
+    if likely:
+        return f"several columns could be the throughput: {listed_names(likely)}. Choose one, for example {example}"
+    return f"no column looks like throughput. Name it with {example}. Its columns: {listed_names(header)}"

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from replay.layouts.layout import RUN, Column
 from replay.parsing import values
-from replay.parsing.columns import Binding, Plan, ReadOptions
+from replay.parsing.columns import Binding, Plan
+from replay.parsing.options import ReadOptions
 from replay.parsing.sparse import LINE, SparseRows
 from replay.parsing.tally import Fault, Reason, Tally
 from replay.parsing.times import TimeReader

@@ -9,10 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from replay.parsing.values import is_text, numbers_from_text, trimmed
-from throughput_core.errors import UserError, printable
+from throughput_core.errors import UserError, printable, setting
 from throughput_core.jit import Array
 from throughput_core.samples import floats
 
+MOST_SECONDS = 1e11  # Since 1970. A larger count is of milliseconds or less.
 _DAY_S = 86_400
 _GNETTRACK = r"^(\d{4})\.(\d\d)\.(\d\d)[_ ](\d\d)\.(\d\d)\.(\d\d)"
 _DAY_OR_MONTH = r"^(?P<first>\d{1,2})[-./](?P<second>\d{1,2})[-./]\d{2}"
@@ -71,16 +72,16 @@ class TimeReader:
         elif self._unit:
             values = values / _PER_SECOND[self._unit]
         if self._unit:
-            return np.where(np.abs(values) < 1e11, values, np.nan)
+            return np.where(np.abs(values) < MOST_SECONDS, values, np.nan)
         seconds: Array = values * self._scale
         if (is_compact := (seconds > 1.99e13) & (seconds < 2.1e13)).any():  # 20240314093000
             digits = pa.array(seconds[is_compact].astype(np.int64)).cast(pa.string())
             seconds[is_compact] = _parsed(digits, "%Y%m%d%H%M%S")
         for _ in ("ms", "µs", "ns"):
-            if not (is_finer := np.abs(seconds) >= 1e11).any():
+            if not (is_finer := np.abs(seconds) >= MOST_SECONDS).any():
                 return seconds
             seconds[is_finer] /= 1000
-        return np.where(np.abs(seconds) < 1e11, seconds, np.nan)
+        return np.where(np.abs(seconds) < MOST_SECONDS, seconds, np.nan)
 
     def _from_dates(self, text: pa.Array) -> Array:
         text = pc.replace_substring_regex(text, _GNETTRACK, r"\1-\2-\3 \4:\5:\6")
@@ -116,8 +117,8 @@ class TimeReader:
                 example = dates[int(np.argmax(first != second))].as_py()
                 mark = re.findall("[-./]", example)[0]
                 raise UserError(
-                    f"in '{printable(example)}' day and month could be swapped: add --time-format, "
-                    f"such as '%d{mark}%m{mark}%Y %H:%M:%S' or '%m{mark}%d{mark}%Y %H:%M:%S'"
+                    f"in '{printable(example)}' day and month could be swapped: add "
+                    + " or ".join(setting("time_format", f"%{a}{mark}%{b}{mark}%Y %H:%M:%S") for a, b in ("dm", "md"))
                 )
         return bool(self._day_first)
 
@@ -152,7 +153,7 @@ def _are_day_numbers(distinct: Array, name: str) -> bool | None:
         return False
     raise UserError(
         f"the time {distinct[0]} could be a spreadsheet's date or a count of seconds: "
-        "add --time-format days or --time-format s"
+        f"add {setting('time_format', 'days')} or {setting('time_format', 's')}"
     )
 
 
@@ -189,5 +190,5 @@ def _parsed(text: pa.Array, time_format: str, day_first: bool = False) -> Array:
     try:
         stamps = pd.to_datetime(text.to_pandas(), format=time_format, dayfirst=day_first, utc=True, errors="coerce")
     except (ValueError, re.error) as error:
-        raise UserError(f"--time-format '{printable(time_format)}': {error}") from error
+        raise UserError(f"{setting('time_format', printable(time_format))}: {error}") from error
     return _from_stamps(pa.array(stamps))

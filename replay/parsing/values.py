@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from replay.layouts.common import RADIO_SPELLINGS
-from throughput_core.errors import UserError
+from throughput_core.errors import UserError, setting
 
 ANDROID_UNAVAILABLE = 2147483647
 MISSING_MARKS = ["", "-", "--", "---", "n/a", "na", "#n/a", "null"]
@@ -113,7 +113,8 @@ def decimal_mark(columns: Iterable[pa.Array], prefers_comma: bool) -> str | None
     if proofs["."] != proofs[","]:
         return max(proofs, key=proofs.__getitem__)
     if doubtful:
-        raise UserError(f"'{doubtful}' could be a decimal or a number of thousands: add --decimal . or --decimal ,")
+        advice = f"add {setting('decimal', '.')} or {setting('decimal', ',')}"
+        raise UserError(f"'{doubtful}' could be a decimal or a number of thousands: {advice}")
     return None
 
 

@@ -4,7 +4,7 @@ import gc
 import sys
 
 from stream_monitor.cli import process
-from throughput_core.errors import UserError, printable
+from throughput_core.errors import UserError, printable, spell_settings_as_flags
 
 
 def main() -> None:
@@ -15,6 +15,7 @@ def main() -> None:
     from stream_monitor.cli.app import app
 
     log_format.configure()
+    spell_settings_as_flags()
     try:
         try:
             app(prog_name="stream-monitor")

@@ -3,11 +3,17 @@
 import typer
 
 from stream_monitor.cli import demo, feeds, process, study
-from stream_monitor.cli.options import Version
+from stream_monitor.cli.groups import having
+from stream_monitor.cli.options import Version, connecting, reading
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (demo.demo, study.describe, study.train, study.compare, feeds.run, study.predict, feeds.replay):
-    app.command()(command)
+app.command()(demo.demo)
+app.command(cls=having(reading))(study.describe)
+app.command(cls=having(reading))(study.train)
+app.command(cls=having(reading))(study.compare)
+app.command(cls=having(feeds.running, reading, connecting, feeds.subscribing))(feeds.run)
+app.command(cls=having(reading))(study.predict)
+app.command(cls=having(reading, connecting))(feeds.replay)
 
 
 @app.callback()

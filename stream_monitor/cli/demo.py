@@ -18,7 +18,8 @@ def demo(
     listen: Annotated[str | None, option("--listen", "For /metrics, or off.", "HOST:PORT")] = None,
 ) -> None:
     """Train on simulated drive tests, and replay a feed."""
-    from replay.parsing.columns import ReadOptions
+    from replay.logs import Logs
+    from replay.parsing.options import ReadOptions
     from replay.simulator import simulate
     from stream_monitor.cli import session, study
     from throughput_core.state.archive import replacing
@@ -38,7 +39,7 @@ def demo(
 
     log.info("training on simulated drive tests; a first start also compiles the scoring code")
     model, report = folder / "simulated.model", folder / "report.html"
-    study.train.__wrapped__(ReadOptions(), [drives], model, trials=10)  # type: ignore[attr-defined]
+    study.train_and_show(Logs([drives]), model, trials=10)
     log.info("replaying a simulated feed at %g×; half-way, the network loses most of its bandwidth", speed)
-    session.run_logs(RunSettings(model, speed=speed, listen=listen, report=report), ReadOptions(), [feed])
+    session.run_logs(RunSettings(model=model, speed=speed, listen=listen, report=report), ReadOptions(), [feed])
     print(f"These figures are simulated. The report is {report}")

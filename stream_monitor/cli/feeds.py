@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from stream_monitor.cli import unused
+from stream_monitor.cli.groups import OptionGroup
 from stream_monitor.cli.options import (
     LOGS_HELP,
     LogPaths,
@@ -19,20 +20,19 @@ from stream_monitor.cli.options import (
     reading,
     require_distinct,
     scores_file,
-    with_groups,
 )
 from stream_monitor.cli.settings import option
 from stream_monitor.settings import RunSettings, Subscription
 from throughput_core.errors import UserError
 
 if TYPE_CHECKING:
-    from replay.parsing.columns import ReadOptions
     from throughput_core.kafka.connection import Connection
 
 log = logging.getLogger(__name__)
 
 
-def _running(
+@OptionGroup
+def running(
     model: Annotated[Path | None, option("--model", "From train. SIGHUP reloads it.", "MODEL")] = None,
     speed: Speed = None,
     loop: Loop = False,
@@ -62,12 +62,25 @@ def _running(
     ] = RunSettings.stale_after_s,
 ) -> RunSettings:
     require_distinct(model=model, scores=scores, report=report)
-    outputs = scores, report, record, record_max_mb
-    figures = tuple(window or RunSettings.windows), tuple(watch_cell or ()), stale_after
-    return RunSettings(model, river, max_ues, speed, loop, listen, *outputs, *figures)
+    return RunSettings(
+        model=model,
+        river=river,
+        max_ues=max_ues,
+        speed=speed,
+        loop=loop,
+        listen=listen,
+        scores=scores,
+        report=report,
+        record=record,
+        record_max_mb=record_max_mb,
+        windows=tuple(window or RunSettings.windows),
+        watched_cells=tuple(watch_cell or ()),
+        stale_after_s=stale_after,
+    )
 
 
-def _subscribing(
+@OptionGroup
+def subscribing(
     topic: Annotated[str | None, option("--topic", "The Kafka topic of samples.", "TOPIC")] = None,
     group: Annotated[str, option("--group", "Daemons of one group share the load.", "GROUP")] = Subscription.group,
     start: Annotated[str, option("--from", "Where a new group starts.", "earliest|latest|TIME")] = "earliest",
@@ -86,8 +99,17 @@ def _subscribing(
         return None
     if topic in (scores_topic, dead_letter_topic):
         raise UserError("--scores-topic and --dead-letter-topic must differ from --topic")
-    outputs = scores_topic, dead_letter_topic
-    return Subscription(topic, group, _start_ms(start), rewind, state, checkpoint_every, *outputs, stop_at_end)
+    return Subscription(
+        topic=topic,
+        group=group,
+        start_ms=_start_ms(start),
+        rewind=rewind,
+        state=state,
+        checkpoint_every_s=checkpoint_every,
+        scores_topic=scores_topic,
+        dead_letter_topic=dead_letter_topic,
+        stop_at_end=stop_at_end,
+    )
 
 
 def _start_ms(start: str) -> int | None:
@@ -107,18 +129,14 @@ def _refuse_kafka_options(context: typer.Context, connection: "Connection", role
         unused.refuse(context, "kafka-option", f"with {', '.join(keys)}, when only {role}")
 
 
-@with_groups(settings=_running, options=reading, connection=connecting, subscription=_subscribing)
 def run(
     context: typer.Context,
-    settings: RunSettings,
-    options: "ReadOptions",
-    connection: "Connection | None",
-    subscription: Subscription | None,
     paths: Annotated[list[Path] | None, typer.Argument(metavar="[LOG...]", help=LOGS_HELP)] = None,
 ) -> None:
     """Score logs or a Kafka topic, with metrics for Prometheus."""
     from stream_monitor.cli import session
 
+    settings, options = running(context), reading(context)
     if paths:
         unused.refuse(context, unused.ONLY_FOR_KAFKA, "when logs are given, as Kafka is then not used")
     unused.refuse_without_partner(context)
@@ -126,7 +144,7 @@ def run(
         unused.refuse(context, "watch-cell", "with --listen off")
     if paths:
         session.run_logs(settings, options, paths)
-    elif connection and subscription:
+    elif (connection := connecting(context)) and (subscription := subscribing(context)):
         unused.refuse(context, "speed loop decimal", "with a Kafka topic")
         if not (subscription.scores_topic or subscription.dead_letter_topic):
             _refuse_kafka_options(context, connection, "reading")
@@ -135,11 +153,8 @@ def run(
         raise UserError("run needs logs, or --kafka and --topic")
 
 
-@with_groups(options=reading, connection=connecting)
 def replay(
     context: typer.Context,
-    options: "ReadOptions",
-    connection: "Connection | None",
     paths: LogPaths,
     topic: Annotated[str, option("--topic", "The Kafka topic to send to.", "TOPIC")],
     speed: Speed = None,
@@ -163,6 +178,7 @@ def replay(
     from throughput_core.errors import StoppedError
     from throughput_core.kafka.producer import Producer
 
+    options, connection = reading(context), connecting(context)
     if not connection:
         raise UserError("replay needs --kafka")
     unused.refuse_without_partner(context)

@@ -1,20 +1,18 @@
 """The options that several commands share."""
 
-import functools
-import inspect
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from stream_monitor.cli.groups import OptionGroup
 from stream_monitor.cli.settings import load_file, option, secret
+from throughput_core.defaults import DEFAULT_CEILING_MBPS
 from throughput_core.errors import UserError
-from throughput_core.fields import DEFAULT_CEILING_MBPS, MBPS_PER_UNIT
 
 if TYPE_CHECKING:
-    from replay.parsing.columns import ReadOptions
+    from replay.parsing.options import ReadOptions
     from throughput_core.kafka.connection import Connection
 
 
@@ -58,12 +56,6 @@ def require_distinct(**files: Path | None) -> None:
             raise UserError(f"--{named[path.resolve()]} and --{name} name the same file, {path}")
 
 
-def _bit_rate_unit(unit: str | None) -> str | None:
-    if unit and (unit.lower() not in MBPS_PER_UNIT or unit.endswith("Bps")):
-        raise typer.BadParameter(f"choose from {', '.join(MBPS_PER_UNIT)}; rates in bytes must be converted first")
-    return unit and unit.lower()
-
-
 LOGS_HELP = "Files or folders of logs; - is standard input."
 Version = Annotated[bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")]
 LogPaths = Annotated[list[Path], typer.Argument(metavar="LOG...", help=LOGS_HELP)]
@@ -79,31 +71,29 @@ Speed = Annotated[
 Loop = Annotated[bool, option("--loop", "Play the logs again and again, as new UEs.")]
 
 
-def reading(
+def _reading(
     column: Annotated[
         list[str] | None, option("--column", "The log's name for a field. Repeatable.", "FIELD=NAME")
     ] = None,
-    unit: Annotated[
-        str | None, option("--unit", "The unit of the log's throughput.", "bps|kbps|mbps|gbps", callback=_bit_rate_unit)
-    ] = None,
+    unit: Annotated[str | None, option("--unit", "The unit of the log's throughput.", "bps|kbps|mbps|gbps")] = None,
     time_format: Annotated[
         str | None, option("--time-format", "Such as '%d/%m/%Y %H:%M:%S'; or s, ms, us, ns or days.", "FORMAT")
     ] = None,
     decimal: Annotated[Literal[".", ","] | None, option("--decimal", "The decimal mark, where it is in doubt.")] = None,
-    ceiling: Annotated[
-        float, option("--ceiling", "Reject throughput above this.", "MBPS", callback=positive, max=1e9)
-    ] = DEFAULT_CEILING_MBPS,
+    ceiling: Annotated[float, option("--ceiling", "Reject throughput above this.", "MBPS")] = DEFAULT_CEILING_MBPS,
     config: Annotated[
         Path | None,
         option("--config", "A file of any of these settings.", "FILE.toml", callback=load_file, is_eager=True),
     ] = None,
-) -> "ReadOptions":
-    from replay.parsing.columns import ReadOptions, parse_mapping
+) -> Any:
+    from replay.parsing.options import ReadOptions
 
-    return ReadOptions(parse_mapping(column or ()), unit, time_format, decimal, ceiling)
+    return ReadOptions.of(
+        {"column": column, "unit": unit, "time_format": time_format, "decimal": decimal, "ceiling": ceiling}
+    )
 
 
-def connecting(
+def _connecting(
     kafka: Annotated[str | None, option("--kafka", "Kafka's bootstrap servers.", "HOST:PORT,...")] = None,
     tls: Annotated[bool, option("--tls", "Use TLS. --tls-ca and --tls-cert imply it.")] = False,
     tls_ca: Annotated[Path | None, option("--tls-ca", "Trust this CA instead of the system's.", "FILE")] = None,
@@ -125,32 +115,26 @@ def connecting(
     kafka_option: Annotated[
         list[str] | None, option("--kafka-option", "Another client setting, but no secret. Repeatable.", "KEY=VALUE")
     ] = None,
-) -> "Connection | None":
+) -> Any:
     if not kafka:
         return None
     from throughput_core.kafka.connection import Connection
     from throughput_core.kafka.options import parse_options
 
-    certificates = tls_ca, tls_cert, tls_key, secret("TLS_KEY_PASSWORD", tls_key_password_file)
-    login = sasl_mechanism, sasl_username, secret("SASL_PASSWORD", sasl_password_file)
-    return Connection(kafka, tls, *certificates, *login, parse_options(kafka_option or ()))
+    return Connection(
+        kafka,
+        tls=tls,
+        ca_file=tls_ca,
+        cert_file=tls_cert,
+        key_file=tls_key,
+        key_password=secret("TLS_KEY_PASSWORD", tls_key_password_file),
+        sasl_mechanism=sasl_mechanism,
+        sasl_username=sasl_username,
+        sasl_password=secret("SASL_PASSWORD", sasl_password_file),
+        options=parse_options(kafka_option or ()),
+    )
 
 
-def with_groups(**groups: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command the options of each group, and pass it what the group makes of them."""
-    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
-
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        @functools.wraps(command)
-        def with_options(**values: Any) -> None:
-            built = {name: group(**{key: values.pop(key) for key in members[name]}) for name, group in groups.items()}
-            command(**values, **built)
-
-        own = [each for name, each in inspect.signature(command).parameters.items() if name not in groups]
-        shared = [each for parameters in members.values() for each in parameters.values()]
-        parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *shared)]
-        with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        with_options.__annotations__ = {each.name: each.annotation for each in parameters}
-        return with_options
-
-    return decorate
+# Typer evaluates annotations, so the types that would cost an import stand here.
+reading: "OptionGroup[ReadOptions]" = OptionGroup(_reading)
+connecting: "OptionGroup[Connection | None]" = OptionGroup(_connecting)

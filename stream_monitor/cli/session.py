@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from replay.logs import Logs
-from replay.parsing.columns import ReadOptions
+from replay.parsing.options import ReadOptions
 from stream_monitor.cli import terminal
 from stream_monitor.cli.options import is_report
 from stream_monitor.cli.signals import reload_on_signal, stop_on_signals

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from prometheus_client import CollectorRegistry, MetricsHandler
 
 from stream_monitor.status import Status
-from throughput_core.errors import UserError, printable
+from throughput_core.errors import UserError, printable, setting
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +82,7 @@ def serving(listen: str | None, metrics: CollectorRegistry, status: Status) -> I
     except OSError as error:
         if listen:
             raise UserError(f"cannot listen on {printable(listen)}: {error.strerror}") from error
-        log.warning("port %d is taken, so another is used; --listen chooses one", port)
+        log.warning("port %d is taken, so another is used; %s chooses one", port, setting("listen"))
         server = _Server(host, 0, metrics, status)
     with server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
@@ -98,4 +98,4 @@ def _address(listen: str) -> tuple[str, int]:
         parts = urlsplit(f"//{listen}")
         if parts.port is not None:
             return parts.hostname or DEFAULT_HOST, parts.port
-    raise UserError(f"--listen takes HOST:PORT or off, not '{printable(listen)}'")
+    raise UserError(f"{setting('listen')} takes HOST:PORT or off, not '{printable(listen)}'")

@@ -12,7 +12,7 @@ import numpy as np
 
 from stream_monitor.monitoring.sums import Batch, Layout, Summary, add_groups, add_sample, clear, merged
 from stream_monitor.pipeline import Scores
-from throughput_core.errors import UserError, printable
+from throughput_core.errors import UserError, printable, setting
 from throughput_core.jit import Array, kernel
 from throughput_core.predictors.predictor import Predictor
 
@@ -29,10 +29,10 @@ def parse_windows(names: Iterable[str]) -> dict[str, int]:
     windows = {}
     for name in names:
         if not (match := re.fullmatch(r"([1-9]\d{0,5})([smhd])", name)):
-            raise UserError(f"--window takes a length such as 30s, 5m or 1h, not '{printable(name)}'")
+            raise UserError(f"{setting('window')} takes a length such as 30s, 5m or 1h, not '{printable(name)}'")
         windows[name] = int(match[1]) * _SECONDS[match[2]]
     if len(windows) > MAX_WINDOWS:
-        raise UserError(f"--window: at most {MAX_WINDOWS} windows")
+        raise UserError(f"{setting('window')}: at most {MAX_WINDOWS} windows")
     return windows
 
 

@@ -52,7 +52,7 @@ class ScoreFile:
             is_own = first.startswith(b'{"ue_id"' if self._is_json else b'"ue_id"') and b'"offset"' in first
             is_torn = not first.endswith(b"\n") and first[:2] in (b"", b"{", b'{"', b'"', b'"u')
             if not (is_own or is_torn):
-                raise UserError(f"{path} holds something other than scores from Kafka: choose another --scores file")
+                raise UserError(f"{path} holds something other than scores from Kafka: choose another file")
         self._file = LineFile(path, append=True, repeat_s=_COPY_TO_TRUNCATION_S) if append else None
 
     def write(self, scores: Scores, origins: Origins) -> None:
@@ -88,3 +88,22 @@ class ScoreTopic:
 
     def close(self) -> None:
         self._producer.close()
+
+
+class ScoreTable:
+    """Keeps the scores in memory."""
+
+    def __init__(self) -> None:
+        self._batches: list[pa.RecordBatch] = []
+
+    def write(self, scores: Scores, origins: Origins) -> None:
+        self._batches.append(score_rows(scores, origins))
+
+    def flush(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+    def rows(self) -> pa.Table:
+        return pa.Table.from_batches(self._batches)

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from replay.formats import jsonlines
-from replay.parsing.columns import ReadOptions
+from replay.parsing.options import ReadOptions
 from replay.parsing.tally import Tally
 from throughput_core.fields import FIELDS
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from harness.product import cli
 from replay.formats import blocks
 from replay.logs import Logs
-from replay.parsing.columns import ReadOptions, parse_mapping
+from replay.parsing.options import ReadOptions
 from tests.support import real_logs
 from throughput_core.errors import UserError
 
@@ -24,9 +24,9 @@ HEADER = "ue_id,time,throughput_mbps,rsrp_dbm\n"
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, name="log.csv", columns=(), **options):
+    def read(content, name="log.csv", **reading):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        logs = Logs([tmp_path / name], ReadOptions(parse_mapping(columns), **options))
+        logs = Logs([tmp_path / name], ReadOptions.of(reading))
         return logs.read_all().to_pandas(), logs.tally
 
     return read
@@ -56,7 +56,7 @@ def test_every_public_log_reads_or_says_what_to_add():
     refused = {Path(name).name: why for name, why in logs.tally.skipped_files.items() if why != "not a log"}
     assert (len(logs.tally.logs), list(refused)) == (30, ["driving-three-carriers.csv"])
     assert "TMobile_throughput_mbps" in refused["driving-three-carriers.csv"]
-    assert "--column 'throughput=" in refused["driving-three-carriers.csv"]
+    assert "column={'throughput': 'Sprint" in refused["driving-three-carriers.csv"]
 
 
 TIME_SPELLINGS = [
@@ -149,7 +149,7 @@ def test_impossible_rows_are_rejected_by_reason_and_line_and_zero_is_kept(read):
     )
     assert tally.examples[0].endswith("log.csv, line 3: negative")
     assert (tally.not_samples, tally.impossible_readings) == ({"no_throughput": 1}, {"rsrp_dbm": 1})
-    assert len(read(HEADER + "a,4,20001,\n", ceiling_mbps=30_000)[0]) == 1
+    assert len(read(HEADER + "a,4,20001,\n", ceiling=30_000)[0]) == 1
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
@@ -180,11 +180,11 @@ def test_a_stray_quote_or_an_endless_line_costs_only_its_line(read):
 @pytest.mark.parametrize(
     ("content", "advice"),
     [
-        ("time,throughput_mbps\n01/02/2024 10:00:00,5\n", "day and month could be swapped: add --time-format"),
-        ("time;throughput_mbps\n1;1,234\n2;17\n", "add --decimal"),
+        ("time,throughput_mbps\n01/02/2024 10:00:00,5\n", "day and month could be swapped: add time_format='%d/%m/%Y"),
+        ("time;throughput_mbps\n1;1,234\n2;17\n", "add decimal="),
         ("time,dl_brate\n1,5\n", "gives no unit"),
         ("time,Throughput (MB/s)\n1,5\n", "gives no unit"),
-        ("time,speed,note\n1,5,x\n", "--column throughput=NAME"),
+        ("time,speed,note\n1,5,x\n", "column={'throughput': 'NAME'}"),
         ("throughput_mbps,throughput_mbps\n1,5\n", "columns 1 and 2 are both called"),
         (HEADER.encode("utf-16"), "not UTF-8"),
         ("", "empty"),
@@ -203,7 +203,7 @@ def test_what_is_ambiguous_or_beyond_a_limit_gets_a_message(read, content, advic
 def test_options_settle_what_is_ambiguous(read):
     samples, _ = read(
         "time;rate\n01/02/1970 00:00;1,234\n",
-        columns=["throughput=rate"],
+        column=["throughput=rate"],
         unit="gbps",
         decimal=",",
         time_format="%d/%m/%Y %H:%M",
@@ -235,7 +235,7 @@ def test_ids_stay_text_and_subscribers_are_read_only_if_mapped(read):
     content = "IMSI,cell_id,throughput_mbps\n001010000000001,12.0,1\n001010000000001,12,1\n001010000000002,007,1\n"
     samples, _ = read(content)
     assert (samples["cell_id"].tolist(), set(samples["ue_id"])) == (["12", "12", "007"], {"log"})
-    assert read(content, columns=["ue_id=imsi"])[0]["ue_id"][2] == "001010000000002"
+    assert read(content, column=["ue_id=imsi"])[0]["ue_id"][2] == "001010000000002"
 
 
 def test_readings_on_rows_of_their_own_go_to_their_ues_next_sample_while_fresh(read, monkeypatch):
@@ -284,7 +284,7 @@ def test_spreadsheet_day_numbers_are_dates_at_any_cadence(read, step_s, decimals
     seconds = 1_710_408_600 + step_s * np.arange(40)
     days = np.round(25_569 + seconds / 86_400, decimals)
     if (step_s, decimals) == (121, 5):
-        with pytest.raises(UserError, match="add --time-format days or --time-format s"):
+        with pytest.raises(UserError, match="add time_format='days' or time_format='s'"):
             read(timed(days))
     else:
         np.testing.assert_allclose(read(timed(days))[0]["time"], seconds, rtol=0, atol=0.5)
@@ -299,7 +299,7 @@ def test_seconds_since_midnight_stay_seconds(read, step_s):
 
 @pytest.mark.parametrize("name", ["time_of_day", "TimeOfDay", "update_time"])
 def test_a_name_that_merely_holds_date_or_day_proves_nothing(read, name):
-    samples, _ = read(timed([43_200, 43_201], name), columns=[f"time={name}"])
+    samples, _ = read(timed([43_200, 43_201], name), column=[f"time={name}"])
     assert samples["time"].tolist() == [43_200, 43_201]
 
 

@@ -1,6 +1,7 @@
 """What is known of samples before their throughput, as the plain arrays that kernels take."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +48,7 @@ class Outcome(NamedTuple):
         return cls(numbers(samples, fields.THROUGHPUT), numbers(samples, fields.ACTIVE))
 
 
+@lru_cache(maxsize=1)
 def unmeasured(count: int) -> Array:
     """Measurements that are yet to come."""
     unknown = np.full(count, np.nan)

@@ -7,11 +7,10 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from throughput_core import fields
 from throughput_core.features import place, readings, throughput, timing
 from throughput_core.features.context import Context, Outcome, unmeasured
 from throughput_core.jit import Array, Record, inline, kernel
-from throughput_core.state.keytable import NO_SLOT, KeyTable
+from throughput_core.state.keytable import KeyTable
 from throughput_core.state.stored import Stored
 
 EXPIRY_S = 300.0
@@ -68,7 +67,7 @@ class FeatureGroup(Stored):
 class History(Stored):
     """It does not depend on the model, so it outlives a reload."""
 
-    def __init__(self, max_ues: int = fields.DEFAULT_MAX_UES, groups: Sequence[type[FeatureGroup]] = ()) -> None:
+    def __init__(self, max_ues: int, groups: Sequence[type[FeatureGroup]] = ()) -> None:
         self.series = KeyTable(_SERIES, max_ues, idle_s=EXPIRY_S)
         self._groups = [group(self.series) for group in groups]
         self.names = (*CORE_FEATURES, *(name for group in groups for name in group.features))
@@ -79,22 +78,27 @@ class History(Stored):
     def parts(self) -> dict[str, Array | Stored]:
         return {"series": self.series, **{group.name: group for group in self._groups}}
 
-    def describe(self, context: Context) -> Features:
-        """Each sample's features, with nothing remembered."""
-        slots, unknown = self.series.peek(context.series), unmeasured(len(context.time))
-        return self._features(context, Outcome(unknown, unknown), slots, slots == NO_SLOT)
+    def describe(self, context: Context, out: Features | None = None) -> Features:
+        """Each sample's features, with nothing remembered. `out` is room for them, to use again."""
+        unknown = unmeasured(len(context.time))
+        return self._features(context, Outcome(unknown, unknown), *self.series.peek(context.series), out)
 
-    def advance(self, context: Context, outcome: Outcome, now: Array) -> Features:
+    def advance(self, context: Context, outcome: Outcome, now: Array, out: Features | None = None) -> Features:
         """Give each sample's features from what came before it, then remember the sample."""
-        return self._features(context, outcome, *self.series.find(context.series, now))
+        return self._features(context, outcome, *self.series.find(context.series, now), out)
+
+    def latest_time(self, series: Array) -> float:
+        """Of the series with this one key; 0 if it is unknown."""
+        return float(self.series.rows["time"][self.series.peek(series)[0][0]])
 
     def forget(self, slots: Array) -> None:
         self.series.rows["count"][slots] = 0
 
-    def _features(self, context: Context, outcome: Outcome, slots: Array, is_new: Array) -> Features:
-        features = Features.empty(len(self.names), len(context.inputs), len(slots))
-        features.inputs[:], features.slots[:] = context.inputs, slots
-        _advance(self.series.rows, *self._scratch, is_new, context, outcome, features)
+    def _features(
+        self, context: Context, outcome: Outcome, slots: Array, is_new: Array, out: Features | None
+    ) -> Features:
+        features = out or Features.empty(len(self.names), len(context.inputs), len(slots))
+        _advance(self.series.rows, *self._scratch, slots, is_new, context, outcome, features)
         row = len(CORE_FEATURES)
         for group in self._groups:
             group.advance(context, outcome.mbps, features, features.values[row : row + len(group.features)])
@@ -108,6 +112,7 @@ def _advance(
     block: Array,
     block_values: Array,
     spare: Array,
+    slots: Array,
     is_new: Array,
     context: Context,
     outcome: Outcome,
@@ -120,11 +125,15 @@ def _advance(
         context.cell,
         context.readings,
     )
+    for row in range(len(context.inputs)):
+        for i in range(len(time)):
+            out.inputs[row, i] = context.inputs[row, i]
     for start in range(0, len(time), len(block)):
         size = min(len(block), len(time) - start)
         for j in range(size):
             i, x = start + j, block[j]
-            series, mbps = table[out.slots[i]], outcome.mbps[i]
+            series, mbps = table[slots[i]], outcome.mbps[i]
+            out.slots[i] = slots[i]
             if is_new[i]:
                 series.count = 0
             if not math.isfinite(mbps):  # The sample is described from a copy, and leaves no trace.

@@ -79,12 +79,15 @@ class Evaluation(NamedTuple):
         return mbps
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Model:
     info: ModelInfo
     context: Forest  # Predicts from a sample's context alone.
     history: Forest | None  # Predicts the change from the UE's last value. A planning model has none.
     stored_info: bytes | None = None  # As its file had it, so that a migration leaves its identity alone.
+
+    def __repr__(self) -> str:
+        return f"<Model {self.identity}>"
 
     @property
     def main(self) -> Forest:

@@ -84,6 +84,9 @@ class Forest:
         self._sweep = _plan_sweep(nodes[is_split], leaves[is_split], split_counts, width)
         self._no_leaves = np.empty((0, 0), np.uint8)
 
+    def __reduce__(self) -> tuple[type["Forest"], tuple[Array, Array, int]]:
+        return Forest, (self.nodes, self.trees, self.width)
+
     @classmethod
     def of_heads(cls, heads: Sequence[Sequence[Array]], width: int) -> "Forest":
         trees = [(head, len(tree)) for head, own in enumerate(heads) for tree in own]

@@ -6,7 +6,7 @@ import ssl
 import threading
 import traceback
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Connection:
     hosts: str
+    _: KW_ONLY
     tls: bool = False
     ca_file: Path | None = None
     cert_file: Path | None = None

@@ -13,7 +13,7 @@ from throughput_core.jit import Array
 from throughput_core.state.stored import Stored
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Questions:
     """Samples to predict, without what they measured."""
 

@@ -46,8 +46,8 @@ class KeyTable(Stored):
         """Each key's slot, and whether it just got it. The caller resets a new key's row."""
         return _find(self.nodes, self._buckets, self.counts, self.idle_s, keys, now)
 
-    def peek(self, keys: Array) -> Array:
-        """Each key's slot, or NO_SLOT. Nothing changes."""
+    def peek(self, keys: Array) -> tuple[Array, Array]:
+        """As `find`, but a new key gets NO_SLOT, and nothing changes."""
         return _peek(self.nodes, self._buckets, keys)
 
     def seen_since(self, time: float) -> Array:
@@ -97,11 +97,11 @@ def _search(nodes: Array, buckets: Array, key: np.uint64) -> int:
 
 
 @kernel
-def _peek(nodes: Array, buckets: Array, keys: Array) -> Array:
+def _peek(nodes: Array, buckets: Array, keys: Array) -> tuple[Array, Array]:
     slots = np.empty(len(keys), np.uint32)
     for i, key in enumerate(keys):
         slots[i] = _search(nodes, buckets, key)
-    return slots
+    return slots, slots == NO_SLOT
 
 
 @kernel

@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Sequence
 
-from replay.parsing.columns import ReadOptions, listed_names
+from replay.parsing.names import listed_names
+from replay.parsing.options import ReadOptions
 from replay.parsing.tally import Tally
 from stream_monitor.outputs.dead_letters import DeadLetters, Rejection
 from stream_monitor.sources.kafka.messages import keys_of
 from stream_monitor.status import KafkaStatus
 from stream_monitor.throttle import THROTTLED
+from throughput_core.errors import setting
 from throughput_core.fields import REQUIRED
 
 log = logging.getLogger(__name__)
@@ -50,7 +52,7 @@ class Rejections:
         seen = f"Their keys: {listed_names(list(self._keys))}" if self._keys else "None was a JSON object"
         complaint = (
             f"every message was rejected ({reasons}), and no offset was committed. "
-            f"{seen}. A sample needs {needed}; --column FIELD=NAME and --unit say what a feed has instead"
+            f"{seen}. A sample needs {needed}; {setting('column')} and {setting('unit')} say what a feed has instead"
         )
         if not self._has_complained:
             log.warning("so far, %s", complaint)

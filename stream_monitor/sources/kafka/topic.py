@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 
 from replay.formats.jsonlines import LineDecoder
-from replay.parsing.columns import ReadOptions
+from replay.parsing.options import ReadOptions
 from replay.parsing.tally import Tally
 from stream_monitor.checkpoint import Progress, StateFolder
 from stream_monitor.daemon import BATCH_ROWS, Daemon

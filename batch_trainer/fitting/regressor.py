@@ -1,0 +1,77 @@
+"""The paper's method for any table, as a scikit-learn regressor."""
+
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.model_selection import GroupKFold, KFold
+from sklearn.utils.validation import check_is_fitted, check_scalar, validate_data
+
+from batch_trainer.data.dataset import Problem
+from batch_trainer.data.splits import FOLDS, at_most
+from batch_trainer.fitting.boosting import MAX_FIT_ROWS, Binned
+from batch_trainer.fitting.tuning import CrossValidation
+from throughput_core.defaults import DEFAULT_TRIALS
+from throughput_core.forest.model import Settings
+from throughput_core.forest.trees import Forest
+from throughput_core.jit import Array
+from throughput_core.target import to_mbps
+
+_TABLE = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
+
+
+class BoostedRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Least-squares boosted trees, tuned by the Bayesian search that `train` uses. NaN is a missing value.
+
+    After `fit`, `settings_` has the best settings, and `cv_score_` their error as a ratio to the mean's.
+
+    >>> x = np.random.default_rng(0).uniform(0, 6, (300, 1))
+    >>> BoostedRegressor(trials=2).fit(x, np.sin(x[:, 0])).score(x, np.sin(x[:, 0])) > 0.99
+    True
+    """
+
+    def __init__(self, trials: int = DEFAULT_TRIALS, random_state: int | None = 0) -> None:
+        self.trials, self.random_state = trials, random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Cross-validation keeps each of `groups` whole. Without them, its folds are blocks of consecutive rows."""
+        check_scalar(self.trials, "trials", Integral, min_val=1)
+        table, target = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2, **_TABLE)
+        count, seed = len(target), int(np.random.default_rng(self.random_state).integers(2**31))
+        # The trees work in single precision, which could not tell one epoch second from the next.
+        self._origin = np.array(
+            [np.median(column[~np.isnan(column)]) if (column == column).any() else 0 for column in table.T]
+        )
+        self._mean, self._deviation = float(np.mean(target)), float(np.std(target)) or 1.0
+        anchor, scale = np.broadcast_to(self._mean, count), np.broadcast_to(self._deviation, count)
+        x, rows = self._features(table), np.arange(count)
+        problem = Problem(x, np.arange(len(x)), rows, target.astype(float), anchor, scale, least=-np.inf)
+
+        splitter = (
+            KFold(min(FOLDS, count)) if groups is None else GroupKFold(2 if len(np.unique(groups)) < FOLDS else FOLDS)
+        )
+        folds = [(np.isin(rows, fitted), np.isin(rows, scored)) for fitted, scored in splitter.split(table, y, groups)]
+        min_leaf = int(np.clip(count // 50, 5, 60))
+        first = Settings(learning_rate=0.1, min_leaf=min_leaf, feature_share=0.8, target_cap=np.inf)
+        best = CrossValidation(problem, folds, seed).bayesian_search(self.trials, lambda _: None, first).best
+        self.settings_, self.cv_score_ = best
+        trees = Binned(problem, at_most(rows, MAX_FIT_ROWS, seed)).fit(best.settings, seed)
+        self._forest = Forest.of_heads([trees], len(x))
+        return self
+
+    def predict(self, X: ArrayLike) -> Array:
+        check_is_fitted(self)
+        table = validate_data(self, X, reset=False, **_TABLE)
+        change = self._forest.predict(self._features(table))[0].astype(np.float64)
+        predicted: Array = to_mbps(self._mean, self._deviation, change, least=-np.inf)
+        return predicted
+
+    def _features(self, table: Array) -> Array:
+        return np.ascontiguousarray((table - self._origin).T, np.float32)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

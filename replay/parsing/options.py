@@ -1,0 +1,85 @@
+"""What the user says about how logs are to be read."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, TypedDict
+
+from replay.layouts.layout import RUN
+from replay.parsing.names import plain
+from throughput_core.defaults import DEFAULT_CEILING_MBPS
+from throughput_core.errors import UserError, printable, setting
+from throughput_core.features.inputs import Input
+from throughput_core.fields import FIELDS, MBPS_PER_UNIT, Kind
+
+
+class Reading(TypedDict, total=False):
+    """The keywords of every reader, which are also its flags."""
+
+    column: Mapping[str, str] | Sequence[str] | None  # The log's name for each field, or "FIELD=NAME" for each.
+    unit: str | None
+    time_format: str | None
+    decimal: Literal[".", ","] | None
+    ceiling: float
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    columns: Mapping[str, str] = field(default_factory=dict)  # Field to the log's name for it.
+    unit: str | None = None
+    time_format: str | None = None
+    decimal: str | None = None
+    ceiling_mbps: float = DEFAULT_CEILING_MBPS
+    # Further columns to carry under their own names. The first rows read settle a kind left as None.
+    extras: dict[str, Kind | None] = field(default_factory=dict)
+    wanted: frozenset[str] | None = None  # The optional fields worth reading, if not all.
+    needs_throughput: bool = True
+
+    @classmethod
+    def of(cls, reading: Reading) -> "ReadOptions":
+        if unknown := reading.keys() - Reading.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument '{min(unknown)}'")
+        unit, decimal, ceiling = (
+            reading.get("unit"),
+            reading.get("decimal"),
+            reading.get("ceiling", DEFAULT_CEILING_MBPS),
+        )
+        if unit and (unit.lower() not in MBPS_PER_UNIT or unit.endswith("Bps")):
+            units = ", ".join(MBPS_PER_UNIT)
+            raise UserError(f"{setting('unit')} is one of {units}; rates in bytes must be converted first")
+        if decimal not in (None, ".", ","):
+            raise UserError(f"{setting('decimal')} is a point or a comma")
+        if not 0 < ceiling <= 1e9:
+            raise UserError(f"{setting('ceiling')} must be above 0, and at most a billion Mbit/s")
+        return cls(
+            _mapping(reading.get("column") or {}), unit and unit.lower(), reading.get("time_format"), decimal, ceiling
+        )
+
+    def with_columns(self, names: Sequence[str], kind: Kind | None = None) -> "ReadOptions":
+        """These options, also reading some of the log's own columns."""
+        for name in names:
+            if re.search(r"[\x00-\x1f\ud800-\udfff]", name):
+                raise UserError(f"the column name '{printable(name)}' holds a control character, or is not UTF-8")
+        return replace(self, extras={name: kind for name in names if name not in FIELDS} | self.extras)
+
+    def for_inputs(self, inputs: Iterable[Input]) -> "ReadOptions":
+        """These options, also reading whatever a model needs."""
+        kinds: dict[str, Kind | None] = {e.name: "number" if e.vocabulary is None else "text" for e in inputs}
+        own = {name: kind for name, kind in kinds.items() if name not in FIELDS}
+        return replace(self, extras=self.extras | own, wanted=self.wanted and self.wanted.union(kinds))
+
+
+def _mapping(given: Mapping[str, str] | Sequence[str]) -> dict[str, str]:
+    """A field may be named without its unit."""
+    known = {plain(name): name for name in (*FIELDS, RUN)}
+    known |= {plain(name.rpartition("_")[0]): name for name, each in FIELDS.items() if each.unit and "_" in name}
+    pairs = [given] if isinstance(given, str) else given
+    mapping = {}
+    for name, column in pairs.items() if isinstance(pairs, Mapping) else (pair.partition("=")[::2] for pair in pairs):
+        if not str(column).strip():
+            raise UserError(f"'{printable(name)}' names no column: write {setting('column', {'FIELD': 'NAME'})}")
+        if plain(name) not in known:
+            fields = ", ".join((*FIELDS, RUN))
+            raise UserError(f"{setting('column')}: no field is called '{printable(name)}'. The fields: {fields}")
+        mapping[known[plain(name)]] = str(column)
+    return mapping

@@ -1,0 +1,1 @@
+"""What `import stream_monitor` offers. The command line calls the same functions."""

@@ -1,0 +1,80 @@
+"""`adaptive`, one sample at a time, for River's pipelines and evaluators."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from river.base import Regressor
+
+from stream_monitor.api.single import SingleSample
+from throughput_core.defaults import DEFAULT_CEILING_MBPS, DEFAULT_MAX_UES
+from throughput_core.features.context import Context
+from throughput_core.features.groups import standard_history
+from throughput_core.features.history import Features
+from throughput_core.forest.model import Model
+from throughput_core.jit import Array
+from throughput_core.predictors.adaptive import Adaptive
+from throughput_core.predictors.predictor import Questions
+from throughput_core.state.stored import Parts
+
+_NOW = np.zeros(1)  # There is no feed time here, so only `max_ues` frees a series' row.
+
+
+class OnlineRegressor(Regressor):
+    """A River regressor that predicts what `score` calls `adaptive`.
+
+    `x` is a sample without its throughput, under the fields' names. Without `ue_id` all samples are of one UE,
+    and without `time` each follows a second after the last. An impossible throughput teaches nothing.
+    """
+
+    def __init__(self, model: Model, max_ues: int = DEFAULT_MAX_UES) -> None:
+        self.model, self.max_ues = model, max_ues
+        self._history, self._sample = standard_history(max_ues), SingleSample(model.info.inputs)
+        model.forests_for(self._history.names)
+        self._adaptive = Adaptive(model, self._history.series)
+        self._features = Features.empty(len(self._history.names), len(model.info.inputs), 1)
+        # The sample last predicted. Learning from it need not pass through the trees again.
+        self._asked: tuple[dict[Any, Any], Context, Questions] | None = None
+
+    def predict_one(self, x: Mapping[Any, Any]) -> float:
+        self._asked = None
+        context = self._sample.context(x, self._next_time)
+        questions = Questions(self._history.describe(context, self._features), self._history.names, _NOW)
+        self._asked = dict(x), context, questions
+        return float(self._adaptive.predict(questions).item(0))
+
+    def learn_one(self, x: Mapping[Any, Any], y: Any) -> None:
+        if y is None or not 0 <= y <= DEFAULT_CEILING_MBPS:
+            return
+        asked, self._asked = self._asked, None
+        if asked and _is_same(asked[0], x):
+            _, context, questions = asked
+        else:
+            context, questions = (
+                self._sample.context(x, self._next_time),
+                Questions(self._features, self._history.names, _NOW),
+            )
+        self._history.advance(context, outcome := self._sample.outcome(x, y), _NOW, self._features)
+        self._adaptive.learn(questions, outcome.mbps)
+
+    def _next_time(self, series: Array) -> float:
+        return self._history.latest_time(series) + 1
+
+    def _state(self) -> Parts:
+        return Parts({"history": self._history, "adaptive": self._adaptive})
+
+    def __getstate__(self) -> tuple[Model, int, dict[str, Array]]:
+        """Only the rows in use, and not the room for two million UEs."""
+        return self.model, self.max_ues, self._state().snapshot()
+
+    def __setstate__(self, state: tuple[Model, int, dict[str, Array]]) -> None:
+        model, max_ues, arrays = state
+        OnlineRegressor.__init__(self, model, max_ues)
+        self._state().restore(arrays)
+
+
+def _is_same(asked: Mapping[Any, Any], x: Mapping[Any, Any]) -> bool:
+    try:
+        return asked == x
+    except (TypeError, ValueError):  # pandas' NA and arrays have no truth value.
+        return False

@@ -1,0 +1,174 @@
+import doctest
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from river import evaluate, metrics
+from sklearn.model_selection import cross_val_score
+from sklearn.utils.estimator_checks import check_estimator
+
+import stream_monitor as sm
+from harness.product import cli, read_scores
+from tests.support import ROOT, real_logs, write_log
+
+
+@pytest.fixture
+def log(feed, tmp_path):
+    return write_log(tmp_path / "log.csv", feed)
+
+
+def stream(samples):
+    for x in samples.to_dict("records"):
+        yield x, x.pop("throughput_mbps")
+
+
+def one_by_one(online, samples):
+    steps = evaluate.iter_progressive_val_score(stream(samples), online, metrics.MAE(), yield_predictions=True)
+    return np.float32([step["Prediction"] for step in steps])
+
+
+def test_score_equals_the_scores_file_from_paths_and_from_frames(log, model_file, tmp_path):
+    cli("run", log, "--model", model_file, "--scores", tmp_path / "scores.csv", "--listen", "off")
+    for model, data in ((model_file, str(log)), (sm.load(model_file), sm.read(log))):
+        pd.testing.assert_frame_equal(
+            sm.score(model, data), read_scores(tmp_path / "scores.csv"), check_dtype=False, rtol=1e-6
+        )
+
+
+def test_train_gives_the_commands_model_from_paths_and_its_trees_from_frames(log, tmp_path):
+    cli("train", log, "--out", tmp_path / "model", "--trials", 2, "--seed", 3)
+    expected = sm.load(tmp_path / "model")
+    assert sm.train([log], trials=2, seed=3).identity == expected.identity
+    np.testing.assert_array_equal(sm.train(sm.read(log), trials=2, seed=3).main.nodes, expected.main.nodes)
+
+
+def test_a_frame_is_read_like_a_file_and_left_as_it_was():
+    columns = {"Rnti": [70, 70, 71], "DL": [1000, -1, "3000"], "RSRP": [-80, None, 2147483647], "Technology": "LTE"}
+    frame = pd.DataFrame(columns, index=pd.date_range("2024-03-14 09:30", periods=3, freq="s"))
+    samples = sm.read(before := frame.copy(), column={"ue_id": "Rnti", "throughput": "DL"}, unit="kbps")
+    expected = {"ue_id": ["70", "71"], "time": [1710408600.0, 1710408602], "throughput_mbps": [1.0, 3]}
+    pd.testing.assert_frame_equal(samples, pd.DataFrame(expected | {"radio_type": "4G", "rsrp_dbm": [-80, np.nan]}))
+    pd.testing.assert_frame_equal(before, frame)
+    assert samples.attrs["rejected"] == {"negative": 1}
+
+
+@pytest.mark.parametrize(
+    ("call", "complaint"),
+    [
+        (lambda: sm.read(pd.DataFrame({"rate": [1]})), "column={'throughput': 'NAME'}"),
+        (lambda: sm.read(pd.DataFrame({"dl_brate": [1]})), "add `unit`"),
+        (lambda: sm.read("absent.csv", unit="MBps"), "rates in bytes"),
+        (
+            lambda: sm.train(pd.DataFrame({"throughput_mbps": [1.0] * 99}), no_history=True),
+            "`no_history` needs context",
+        ),
+        (lambda: sm.train(pd.DataFrame({"throughput_mbps": [1.0] * 99}), input="wall"), "no log has a column 'wall'"),
+        (lambda: sm.score(None, "absent.csv"), "no such file"),
+    ],
+)
+def test_errors_speak_of_keywords_and_not_of_flags(call, complaint):
+    with pytest.raises(sm.UserError) as refusal:
+        call()
+    assert complaint in str(refusal.value) and "--" not in str(refusal.value)
+
+
+def test_the_online_regressor_gives_adaptive_inside_rivers_evaluator_on_real_drives():
+    model, samples = sm.train(real_logs("ucc-5g/train"), trials=1), sm.read(real_logs("ucc-5g/test"))
+    np.testing.assert_array_equal(
+        one_by_one(sm.OnlineRegressor(model), samples), sm.score(model, samples, river="off")["adaptive"]
+    )
+
+
+def test_it_reads_odd_values_as_score_does(model, feed):
+    samples, random = feed.to_pandas()[:900].astype(object), np.random.default_rng(0)
+    samples["time"] = pd.to_datetime(samples["time"], unit="s")
+    for name, odd in {
+        "radio_type": ["lte", "NR_NSA", None, "Wi-Fi"],
+        "rsrp_dbm": [None, np.nan, "-90", 2147483647, 0, np.float32(-99)],
+        "cell_id": [None, "-", 7, 7.0],
+        "direction": ["UL", "downlink"],
+        "active": [True, "no", 0, None],
+    }.items():
+        samples.loc[random.random(900) < 0.3, name] = pd.Series(
+            [odd[k] for k in random.integers(len(odd), size=900)], dtype=object
+        )
+    scores = sm.score(model, samples, river="off")
+    np.testing.assert_array_equal(one_by_one(sm.OnlineRegressor(model), samples), scores["adaptive"])
+
+
+def test_its_questions_and_impossible_labels_leave_no_trace_and_it_can_be_pickled(model, feed):
+    samples, online = feed.to_pandas(), sm.OnlineRegressor(model)
+    for x, mbps in stream(samples[:500]):
+        online.predict_one(x), online.predict_one(x | {"ue_id": "stranger"})
+        online.learn_one(x, float("nan")), online.learn_one(x, -1), online.learn_one(x, mbps)
+    saved = pickle.dumps(online)
+    assert len(saved) < 2e6
+    expected = sm.score(model, samples, river="off")["adaptive"]
+    np.testing.assert_array_equal(one_by_one(pickle.loads(saved), samples[500:]), expected[500:])
+    np.testing.assert_array_equal(one_by_one(online.clone(), samples), expected)
+
+
+def test_without_a_ue_or_a_time_it_follows_one_series_by_the_second(model, feed):
+    samples = feed.to_pandas()[::5].drop(columns=["ue_id", "time"])
+    np.testing.assert_array_equal(
+        one_by_one(sm.OnlineRegressor(model), samples), sm.score(model, samples, river="off")["adaptive"]
+    )
+
+
+def test_the_boosted_regressor_passes_scikit_learns_checks():
+    results = check_estimator(sm.BoostedRegressor(trials=2))
+    assert sum(result["status"] == "passed" for result in results) > 40
+
+
+def test_it_fits_any_table_with_gaps_large_numbers_and_negative_targets():
+    random = np.random.default_rng(0)
+    x = np.column_stack([1.7e9 + random.uniform(0, 20, 2000), random.normal(size=2000), np.full(2000, np.nan)])
+    y = -1e6 + 5 * (x[:, 0] > 1.7e9 + 10) - x[:, 1] ** 2
+    assert cross_val_score(sm.BoostedRegressor(trials=3), x, y, cv=2).min() > 0.85
+
+
+def test_its_cross_validation_keeps_groups_whole():
+    random, groups = np.random.default_rng(0), np.arange(900) % 30
+    x, y = random.normal(size=(30, 2))[groups], random.normal(size=30)[groups]  # Nothing carries over to another group.
+    assert (
+        sm.BoostedRegressor(trials=2).fit(x, y).cv_score_
+        < 0.5
+        < 0.9
+        < sm.BoostedRegressor(trials=2).fit(x, y, groups).cv_score_
+    )
+
+
+def test_the_examples_in_the_docs_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = doctest.testfile(
+        str(ROOT / "docs/python.md"), module_relative=False, optionflags=doctest.NORMALIZE_WHITESPACE
+    )
+    assert result.attempted > 15 and not result.failed
+
+
+IMPORT_EVERYTHING = """
+import csv, gc, importlib, logging, os, pkgutil, signal, sys
+import stream_monitor
+assert not {"numpy", "pandas", "numba"} & set(sys.modules), "the API is not lazy"
+import kafka, matplotlib, numba, optuna, pyarrow, river.base, sklearn.ensemble
+
+def state():
+    names = "", "kafka", "optuna", "stream_monitor", "batch_trainer", "replay", "throughput_core"
+    loggers = [(each.level, each.propagate, list(each.handlers)) for each in map(logging.getLogger, names)]
+    process = gc.get_threshold(), dict(os.environ), signal.pthread_sigmask(signal.SIG_BLOCK, []), sys.stdout, sys.stderr
+    return loggers, process, dict.copy(matplotlib.rcParams), csv.field_size_limit()
+
+before = state()
+for package in ("throughput_core", "replay", "batch_trainer", "stream_monitor"):
+    for module in pkgutil.walk_packages(importlib.import_module(package).__path__, package + "."):
+        importlib.import_module(module.name)
+assert state() == before
+assert all(getattr(stream_monitor, name) for name in stream_monitor.__all__)
+"""
+
+
+def test_importing_is_lazy_and_changes_no_global_state():
+    subprocess.run([sys.executable, "-c", IMPORT_EVERYTHING], check=True)
