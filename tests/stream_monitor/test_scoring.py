@@ -59,6 +59,14 @@ def test_scoring_uses_the_features_of_training(model, feed):
     np.testing.assert_array_equal(np.hstack([each.features.values for each in batches]), data.features.values)
 
 
+def test_on_simulated_drives_adaptive_beats_the_last_value_and_learns_what_the_frozen_model_cannot(model):
+    usual, changed = simulate(ues=10, seconds=900, seed=5), simulate(ues=10, seconds=900, seed=5, change_at=1)
+    scores = score(model, usual)
+    assert mae(scores[:, 10:], usual[10:], ADAPTIVE_ROW) < 0.85 * mae(scores, usual, LAST_ROW)
+    last, boosted, adaptive = (mae(score(model, changed)[:, 3000:], changed[3000:], row) for row in range(3))
+    assert adaptive < min(0.9 * last, boosted)
+
+
 def test_a_first_sample_is_predicted_from_its_context(model, feed):
     strangers = with_column(feed, "ue_id", pa.array(map(str, range(len(feed)))))
     scores = score(model, strangers)

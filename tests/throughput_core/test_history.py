@@ -3,9 +3,10 @@ from collections import OrderedDict
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.throughput_core.reference_features import READINGS, features_of
 from throughput_core.clock import FeedClock
 from throughput_core.features.context import Context, Outcome
 from throughput_core.features.history import CORE_FEATURES, FIRST, FOLLOWS, LATE, History
@@ -43,6 +44,32 @@ def test_features_are_relative_to_the_last_value_and_the_level():
     expected = {"lag_2": 20, "lag_4": 0, "average_5": 22, "median_3": 20, "median_5": 20, "recent_max": 50}
     assert {name: x[name] * scale + 10 for name in expected} == pytest.approx(expected, abs=1e-4)
     assert [x[name] for name in ("last", "gap_s", "since_pause_s", "burst_mbit")] == [10, 2, 5, 80]
+
+
+ROWS = st.fixed_dictionaries(
+    {
+        "ue_id": st.sampled_from("aaab"),
+        "time": st.sampled_from([0, 0.25, 1, 1, 1, 2, 45]),
+        "throughput_mbps": st.sampled_from([0.0, 0.0, 0.5, 7.0, 64.0, 64.0, 333.0, 900.0]),
+        "cell_id": st.sampled_from([None, "c", "c", "d"]),
+        **dict.fromkeys(["latitude_deg", "longitude_deg"], st.sampled_from([NAN, 51.0, 51.0001])),
+        **dict.fromkeys(READINGS, st.sampled_from([NAN, -9.0, -9.0, 12.0])),
+    }
+)
+
+
+@settings(max_examples=60)
+@given(rows=st.lists(ROWS, min_size=25, max_size=70))
+def test_every_feature_equals_a_plain_computation_from_the_series_past(rows):
+    times = dict.fromkeys("ab", 1.7e9)
+    for row in rows:
+        row["time"] = times[row["ue_id"]] = times[row["ue_id"]] + row["time"]
+    samples = pa.RecordBatch.from_pylist(rows)
+    values = History(10).advance(Context.of(samples, ()), Outcome.of(samples), np.zeros(len(rows))).values
+    for at, row in enumerate(rows):
+        past = [each for each in rows[: at + 1] if each["ue_id"] == row["ue_id"]]
+        expected = features_of(past) if len(past) > 1 else dict.fromkeys(CORE_FEATURES, NAN)
+        assert dict(zip(CORE_FEATURES, values[:, at], strict=True)) == pytest.approx(expected, 1e-3, 1e-3, nan_ok=True)
 
 
 @given(keys=st.lists(st.integers(1, 12), max_size=200), capacity=st.integers(1, 8), cut=st.integers(0, 200))
