@@ -66,16 +66,16 @@ class LineDecoder:
         keys = dict.fromkeys([*(options.columns.get(name, name) for name in FIELDS), *options.columns.values()])
         return cls(Converter(plan_for([*(keys | dict.fromkeys(options.extras))], options), options, tally, None))
 
-    def decode(self, data: bytes, first_line: int = 0) -> Raw:
+    def decode(self, data: bytes, first_line: int = 0, starts: Array | None = None) -> Raw:
+        """`starts` are those of its lines, if the caller has them."""
         with suppress(pa.ArrowException):
             if len(data) > _BYTES_WORTH_THREADS:
-                return self._decode_regular(data, first_line)
+                return self._decode_regular(data, first_line, line_starts(data) if starts is None else starts)
         return self._decode_by_line(data.split(b"\n"), first_line)
 
-    def _decode_regular(self, data: bytes, first_line: int) -> Raw:
+    def _decode_regular(self, data: bytes, first_line: int, starts: Array) -> Raw:
         """Take only what `_decode_by_line` would read alike: PyArrow also accepts NaN, and any layout of lines."""
         text = np.frombuffer(data, np.uint8)
-        starts = line_starts(data)
         firsts = text[starts[starts < len(text)]]
         lines = np.flatnonzero(firsts == ord("{"))
         is_flat = np.count_nonzero(text == ord("{")) == len(lines) == np.count_nonzero(firsts != ord("\n"))

@@ -45,7 +45,7 @@ def decode(records: Sequence[Message], decoder: LineDecoder) -> Decoded:
     messages = np.repeat(np.arange(len(values)), np.diff(first_lines, append=len(starts)))
     positions = np.arange(len(starts)) - first_lines[messages]
 
-    samples, lines, faults = decoder.converter.convert(decoder.decode(data))
+    samples, lines, faults = decoder.converter.convert(decoder.decode(data, starts=starts))
     ends = np.r_[starts[1:] - 1, len(data)]
     at_fault = np.bincount(
         messages[[fault.line for fault in faults if fault.reason is Reason.MALFORMED]], minlength=len(values)
