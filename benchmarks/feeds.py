@@ -84,7 +84,7 @@ def publishing(broker, samples=1_000_000):
     log = fleet_file(5000, samples)
     messages = [
         message
-        for batch, _ in fleet(5000, samples)
+        for batch, _, _ in fleet(5000, samples)
         for message in zip(*(c.cast(pa.binary()).to_pylist() for c in (json_rows(batch), batch["ue_id"])), strict=True)
     ]
 

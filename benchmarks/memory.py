@@ -21,7 +21,7 @@ from throughput_core.wire import csv_lines
 def cost_ns(ues, work):
     """Of a sample, once every UE has been seen twice."""
     spent, count, seen = 0.0, 0, 0
-    for samples, times in fleet(ues, 2 * ues + 3_000_000):
+    for samples, times, _ in fleet(ues, 2 * ues + 3_000_000):
         began = time.perf_counter()
         for at in range(0, len(times), BATCH_ROWS):
             work(samples.slice(at, BATCH_ROWS), times[at : at + BATCH_ROWS])
@@ -38,7 +38,7 @@ def pipeline(model, window="1h"):
 def scrapes(model):
     path = SCRATCH / "cells.csv"
     with path.open("wb") as file:
-        for number, (samples, _) in enumerate(fleet(50_000, 3_000_000)):
+        for number, (samples, *_) in enumerate(fleet(50_000, 3_000_000)):
             cells = pc.replace_substring_regex(samples["ue_id"], "/lap.*", "")
             file.write(csv_lines(with_column(samples, "cell_id", cells), header=number == 0))
     with Running(SCRATCH, path, "--model", model, "--loop") as daemon:

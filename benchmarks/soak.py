@@ -27,7 +27,7 @@ _IN_FLIGHT = 1_500_000
 
 def churning():
     """Every ten minutes of feed time, staggered, a UE is replaced by a new one in a new cell."""
-    for samples, times in fleet(UES, SAMPLES):
+    for samples, times, _ in fleet(UES, SAMPLES):
         era = pa.array(((times + np.round(times % 1, 3) * 600) // 600).astype(np.int64)).cast(pa.string())
         ues = pc.binary_join_element_wise(samples["ue_id"], era, "/")
         cells = pc.binary_join_element_wise(samples["cell_id"], pc.utf8_slice_codeunits(ues, 22), "/")

@@ -12,7 +12,7 @@ import psutil
 
 from harness.product import COMMAND
 from replay.logs import Logs
-from replay.playback import Played, as_fleet
+from replay.playback import as_fleet
 from throughput_core.wire import csv_lines
 
 ROOT = Path(__file__).parents[1]
@@ -68,9 +68,9 @@ def model_file(name="ucc-5g/train"):
 
 def fleet(ues, samples):
     """The ucc-5g test drives, multiplied into concurrent UEs."""
-    for batch, times in as_fleet(recorded("ucc-5g/test"), ues, loop=True):
-        yield Played(batch[:samples], times[:samples])
-        if (samples := samples - len(batch)) <= 0:
+    for played in as_fleet(recorded("ucc-5g/test"), ues, loop=True):
+        yield played.part(0, samples)
+        if (samples := samples - len(played.times)) <= 0:
             return
 
 

@@ -22,6 +22,7 @@ from replay.parsing.columns import NotALogError
 from replay.parsing.options import ReadOptions
 from replay.parsing.tally import LogEntry, Tally
 from replay.prefetch import prefetch
+from replay.resampling import Resampler
 from throughput_core.errors import UserError, printable
 from throughput_core.samples import Samples, concatenate
 
@@ -75,6 +76,17 @@ class Logs:
             self._files.remove(file)
 
     def __iter__(self) -> Iterator[Samples]:
+        if not self.options.resample_s:
+            yield from self._as_recorded()
+            return
+        resampler = Resampler(self.options.resample_s)
+        for samples in chain(self._as_recorded(), [None]):
+            if samples is not None:
+                resampler.add(samples)
+            if (averaged := resampler.closed(is_end=samples is None)) is not None:
+                yield averaged
+
+    def _as_recorded(self) -> Iterator[Samples]:
         total, failure = 0, None
         for file in self._files:
             name = "standard input" if file.path == STDIN else printable(str(file.path), 500)

@@ -10,65 +10,71 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from throughput_core.clock import AHEAD_S, BEHIND_S, FeedClock
+from throughput_core.cadence import Cadence
+from throughput_core.cadence_meter import CadenceMeter, measure_step
+from throughput_core.clock import FeedClock
 from throughput_core.defaults import DEFAULT_MAX_UES
-from throughput_core.features.history import EXPIRY_S
 from throughput_core.fields import TIME, UE
 from throughput_core.jit import Array, kernel
-from throughput_core.samples import Samples, keys, numbers, with_column
+from throughput_core.samples import Samples, keys, numbers, series_keys, with_column
 from throughput_core.state.keytable import KeyTable
 
 _BATCH_ROWS = 32_768
 _TICK_S = 0.01
 
 _RUN = np.dtype([("shift", "f8"), ("time", "f8")])
-_TIMELINE = np.dtype([("end", "f8"), ("shift", "f8"), ("slot", "i8"), ("streak", "i8")])
+_TIMELINE = np.dtype([("end", "f8"), ("shift", "f8"), ("slot", "i8"), ("streak", "i8"), ("beyond", "i8")])
 
 
 class Played(NamedTuple):
     samples: Samples  # With their recorded times.
-    times: Array  # When each plays.
+    times: Array  # Their times on the one time line.
+    elapsed: Array  # When each is due, in seconds from the start.
+
+    def part(self, start: int, end: int) -> "Played":
+        return Played(self.samples[start:end], self.times[start:end], self.elapsed[start:end])
 
 
 def in_turn(logs: Iterable[Samples], loop: bool = False) -> Iterator[Played]:
     """Play runs one after another, with idle time closed up. Interleaved UEs stay interleaved."""
-    runs = KeyTable(_RUN, DEFAULT_MAX_UES, idle_s=EXPIRY_S)
-    timeline, clock = np.zeros(1, _TIMELINE), FeedClock()
+    runs = KeyTable(_RUN, DEFAULT_MAX_UES, idle_s=0)
+    timeline, clock, meter = np.zeros(1, _TIMELINE), FeedClock(), CadenceMeter()
     for lap in itertools.count(1) if loop else (1,):
         for samples in logs:
             if lap > 1:
                 samples = with_column(samples, UE, pc.binary_join_element_wise(samples[UE], f"lap{lap}", "/"))
-            ues = keys(samples[UE])
-            slots, is_new = runs.find(ues, np.full(len(samples), clock.now))
-            times = _line_up(timeline, runs.rows, slots, is_new, numbers(samples, TIME))
-            clock.advance(times, ues)
-            yield Played(samples, times)
+            ues, recorded = keys(samples[UE]), numbers(samples, TIME)
+            cadence = meter.follow(ues, recorded)
+            runs.idle_s = 2 * cadence.expiry_s
+            slots, is_new = runs.find(ues, np.full(len(samples), clock.elapsed))
+            times = _line_up(timeline, runs.rows, slots, is_new, recorded, cadence)
+            yield Played(samples, times, clock.advance(times, ues, cadence).elapsed)
 
 
 @kernel
-def _line_up(state: Array, runs: Array, slots: Array, is_new: Array, recorded: Array) -> Array:
+def _line_up(state: Array, runs: Array, slots: Array, is_new: Array, recorded: Array, cadence: Cadence) -> Array:
     """Shift each run by whole seconds, so that the spacing of its samples is kept exactly."""
-    timeline = state[0]
-    times = np.empty(len(slots))
+    timeline, times = state[0], np.empty(len(slots))
+    step, expiry = np.ceil(cadence.step_s), cadence.expiry_s
     for i, slot in enumerate(slots):
-        run, time = runs[slot], recorded[i]
+        run, time, is_alone = runs[slot], recorded[i], timeline.streak > 2
         if timeline.streak == 0:
             timeline.end = time
         if is_new[i]:
-            # After one UE had the timeline to itself, an earlier time can only be the next run.
-            behind = 1.0 if timeline.streak > 2 else BEHIND_S
-            fits = -behind <= time + timeline.shift - timeline.end <= AHEAD_S
-            run.shift = timeline.shift if fits else np.floor(timeline.end - time) + (timeline.streak > 2)
-        elif timeline.slot == slot and min(time - run.time, time + run.shift - timeline.end) > EXPIRY_S:
+            # After one UE had the time line to itself, an earlier time can only be the next run.
+            fits = -(1.0 if is_alone else cadence.lateness_s) <= time + timeline.shift - timeline.end <= cadence.ahead_s
+            run.shift = timeline.shift if fits else np.floor(timeline.end - time) + step * is_alone
+        elif timeline.slot == slot and min(time - run.time, time + run.shift - timeline.end) > expiry:
             # The same UE's next run. Enough of the gap stays for it to begin a new history.
-            run.shift = np.floor(timeline.end - time + EXPIRY_S) + 2
-        times[i] = time + run.shift
-        run.time = time
+            run.shift = np.floor(timeline.end - time + expiry) + 2
+        times[i], run.time = time + run.shift, time
         timeline.streak = timeline.streak + 1 if timeline.slot == slot else 1
         timeline.slot = slot
-        if times[i] - timeline.end <= AHEAD_S or timeline.streak > 2:
+        # One odd time does not move the end, but a few in a row do.
+        timeline.beyond = timeline.beyond + 1 if times[i] - timeline.end > cadence.ahead_s else 0
+        if not timeline.beyond or timeline.beyond > 2 or timeline.streak > 2:
             timeline.end, timeline.shift = max(timeline.end, times[i]), run.shift
-        elif timeline.streak == 1 and run.shift == timeline.shift and times[i] - timeline.end <= EXPIRY_S:
+        elif timeline.streak == 1 and run.shift == timeline.shift and times[i] - timeline.end <= expiry:
             timeline.end = times[i]
     return times
 
@@ -80,10 +86,12 @@ def as_fleet(samples: Samples, size: int, loop: bool = False) -> Iterator[Played
     samples, runs = samples.take(order), runs[order]
     recorded = numbers(samples, TIME)
     run_starts = np.flatnonzero(np.r_[True, runs[1:] != runs[:-1]])
-    steps = np.clip(np.diff(recorded, prepend=recorded[0]), 0, EXPIRY_S)
+    cadence = Cadence.of(measure_step(series_keys(samples), recorded) or 1)
+    unit = np.ceil(cadence.step_s)  # Below, a second is this long.
+    steps = np.clip(np.diff(recorded, prepend=recorded[0]), 0, cadence.expiry_s)
     steps[run_starts] = 0
     elapsed = np.cumsum(steps)
-    elapsed = np.round(elapsed - elapsed[run_starts][runs], 3)
+    elapsed = np.round(elapsed - elapsed[run_starts][runs], 3) / unit
     lengths = np.maximum.reduceat(elapsed, run_starts).astype(np.int64) + 1
     first_seconds = np.cumsum(lengths) - lengths
     # The rows of each second of each run begin here.
@@ -106,25 +114,28 @@ def as_fleet(samples: Samples, size: int, loop: bool = False) -> Iterator[Played
         if loop:
             laps = pa.array(second // length[member] + 1).cast(pa.string())
             ues = pc.binary_join_element_wise(ues, laps, "/lap")
-        times = np.round(np.floor(recorded[0]) + second + elapsed[rows] % 1 + np.round(member / size, 3), 3)
+        played = np.round(unit * (second + elapsed[rows] % 1 + np.round(member / size, 3)), 3)
+        times = np.round(np.floor(recorded[0]) + played, 3)
         if len(rows):
-            yield Played(with_column(with_column(samples.take(rows), UE, ues), TIME, times), times)
+            yield Played(
+                with_column(with_column(samples.take(rows), UE, ues), TIME, times), times, np.maximum.accumulate(played)
+            )
 
 
 def paced(played: Iterable[Played], speed: float | None, stop: threading.Event) -> Iterator[Played]:
     """Release samples when they are due, `speed` seconds of feed time in each real second."""
-    clock, origin = FeedClock(), None
-    for samples, times in played:
+    origin = None
+    for batch in played:
         if speed is None:
-            yield Played(samples, times)
+            yield batch
         else:
-            due = clock.advance(times, keys(samples[UE])) / speed
+            due = batch.elapsed / speed
             origin = time.monotonic() - due[0] if origin is None else origin
             start = 0
             while start < len(due) and not stop.is_set():
                 now = time.monotonic() - origin
                 if (end := int(np.searchsorted(due, now + 1e-6, side="right"))) > start:
-                    yield Played(samples.slice(start, end - start), times[start:end])
+                    yield batch.part(start, end)
                     start = end
                 else:
                     stop.wait(max(due[start] - now, _TICK_S))

@@ -31,7 +31,7 @@ def publish(played: Iterable[Played], producer: Producer, keep_times: bool, per_
             send_bundle(ue, lines)
         waiting.clear()
 
-    for samples, times in played:
+    for samples, times, _ in played:
         if shift is None:
             shift, next_sweep = round(time.time() - times[0]), times[0] + 10 * per_message
         if not keep_times:

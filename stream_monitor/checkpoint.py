@@ -63,9 +63,9 @@ class StateFolder:
 
     def save(self, pipeline: Pipeline, source: Mapping[str, Stored], progress: Progress) -> None:
         """`source` is the state that the source keeps beside the pipeline's."""
-        info = _Info(**msgspec.structs.asdict(progress), model=_identity(pipeline), ues=len(pipeline.history.series))
+        info = _Info(**msgspec.structs.asdict(progress), model=_identity(pipeline), ues=pipeline.series_held)
         with replacing(self._path, mode=0o600) as file:
-            FORMAT.write(file, info, Parts({**pipeline.parts(), **source}).snapshot())
+            FORMAT.write(file, info, pipeline.snapshot() | Parts(source).snapshot())
 
     def load(self, pipeline: Pipeline, source: Mapping[str, Stored], topic: str, group: str) -> Progress:
         """Restore what still applies. Gives how far the topic had been read."""
@@ -81,12 +81,13 @@ class StateFolder:
             return Progress(topic, group=group)
         if info.topic != topic:
             raise UserError(f"{self._path} belongs to the topic '{info.topic}': use another state folder")
-        if info.ues > pipeline.history.series.capacity:
+        if info.ues > pipeline.most_series:
             raise UserError(f"{self._path} holds {info.ues:,} UEs: raise {setting('max_ues')}, or delete it")
         is_same_model = info.model == _identity(pipeline)
         if not is_same_model:
             log.info("the model has changed since the checkpoint: history is kept, online learning starts afresh")
-        Parts({**pipeline.parts(), **source}).restore(arrays, is_same_model)
+        for state in (pipeline, Parts(source)):
+            state.restore(arrays, is_same_model)
         log.info("restored %s UEs from %s", f"{info.ues:,}", self._path)
         return Progress(topic, info.offsets, info.topic_id, group, info.committed if info.group == group else {})
 

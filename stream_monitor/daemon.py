@@ -29,13 +29,14 @@ _WATCH_S = 15.0
 class Source(Protocol):
     tally: Tally
     status: Status
+    is_topic: bool
 
     @property
     def title(self) -> str: ...
 
     @property
     def is_replay(self) -> bool:
-        """Whether its samples can wait."""
+        """Whether its samples were recorded, and so may come by the million."""
 
     def read_inputs(self, inputs: Sequence[Input]) -> None:
         """From now on, also read what a model needs."""
@@ -62,7 +63,8 @@ class Daemon:
     on_heartbeat: Callable[[], None]
 
     def run(self) -> None:
-        done = threading.Event()
+        done, self.source.status.cadence = threading.Event(), self.pipeline.cadence
+        self.source.read_inputs(self.pipeline.inputs)
         threading.Thread(target=_watch, args=(self.source.status, done), daemon=True).start()
         try:
             self.source.run(self)
@@ -74,6 +76,7 @@ class Daemon:
         scores = self.pipeline.process(samples, times)
         for output in self.outputs:
             output.write(scores, origins)
+        status.cadence = self.pipeline.cadence
         status.last_sample_at = status.heartbeat_at = time.monotonic()
         status.busy_s += status.last_sample_at - began
         return scores

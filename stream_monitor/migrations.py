@@ -1,8 +1,12 @@
 """Brings a checkpoint of an earlier format version up to date."""
 
+from typing import Any
+
 import msgspec
 import numpy as np
 
+from stream_monitor.monitoring import collapse, drift
+from stream_monitor.monitoring.buckets import NO_STAMP
 from throughput_core.jit import Array
 
 _RENAMED_SINCE_1 = {
@@ -27,5 +31,57 @@ def checkpoint_from_version_1(arrays: dict[str, Array]) -> dict[str, Array]:
         old = next((old for old in _RENAMED_SINCE_1 if name.startswith(old)), None)
         return name.replace(old, _RENAMED_SINCE_1[old], 1) if old else name
 
-    features = np.frombuffer(msgspec.json.encode(_FEATURES_OF_1.split()), np.uint8)
-    return {renamed(name): array for name, array in arrays.items()} | {"river.features": features}
+    arrays = {renamed(name): array for name, array in arrays.items()}
+    arrays["river.features"] = np.frombuffer(msgspec.json.encode(_FEATURES_OF_1.split()), np.uint8)
+    # Its clock counted from 0, as elapsed time does now, and ran `shift` ahead of the timestamps.
+    now, shift = (float(arrays["clock.state"][name][0]) for name in ("now", "shift"))
+    lead = now - shift
+    if arrays["clock.state"]["started"][0]:
+        times = dict.fromkeys(("lead", "highest", "began"), lead) | {"watermark": lead}
+        arrays["clock.state"] = _table(1, samples=1, elapsed=now, reviewed_at=now, **times)
+    return arrays | _cells_from_1(arrays, shift) | (_drift_from_1(arrays, shift) if "drift.state" in arrays else {})
+
+
+def _cells_from_1(arrays: dict[str, Array], shift: float) -> dict[str, Array]:
+    """Each cell had one open period of 30 s, with a count of its dips."""
+    rows, nodes = arrays["cells.table.rows"], arrays["cells.table.nodes"]
+
+    def end(period: Array) -> Array:
+        return (np.round(period - shift / 30) + 1) * 30 - 0.5
+
+    periods = np.zeros(len(rows), collapse.PERIOD)
+    periods["cell"], periods["end"] = nodes["key"], end(rows["period"])
+    periods["count"], periods["total"] = rows["count"], rows["total"]
+    periods["octaves"][:, 0], periods["octaves"][:, -1] = rows["dips"], rows["count"] - rows["dips"]
+    fields = {name: rows[name] for name in rows.dtype.names or ()}
+    return {
+        "cells.table.rows": _table(
+            len(rows), **fields, faded_at=30.0 * rows["period"], active_until=end(rows["active_period"])
+        ),
+        "cells.open.rows": periods[rows["count"] > 0],
+        "cells.open.seen": nodes["seen"][rows["count"] > 0],
+    }
+
+
+def _drift_from_1(arrays: dict[str, Array], shift: float) -> dict[str, Array]:
+    """It had a ring of the last 18 ticks of 10 s, of which the newest was open."""
+    tick, began, disputed, reasons = arrays["drift.state"][0].tolist()
+    ticks, later = np.arange(tick - 17, tick + 1), round(-shift / 10)
+    errors, radios, signals = (
+        arrays[f"drift.{name}"][ticks % 18].reshape(18, -1) for name in ("errors", "radios", "signals")
+    )
+    steps = np.zeros((18, drift.FIRST_RADIO - errors.shape[1]))
+    judged, dispute = tick - 1 + later, disputed - 1 + later if disputed else NO_STAMP
+    return {
+        "drift.state": _table(1, judged=judged, latest=judged, began=began + later, disputed=dispute, reasons=reasons),
+        "drift.stamps": ticks + later,
+        "drift.sums": np.hstack([errors, steps, radios, signals]),
+        "drift.lead_tick": np.array([tick + later]),
+    }
+
+
+def _table(length: int, **fields: Any) -> Array:
+    table = np.zeros(length, [(name, np.asarray(values).dtype) for name, values in fields.items()])
+    for name, values in fields.items():
+        table[name] = values
+    return table

@@ -6,29 +6,33 @@ from typing import NamedTuple
 
 import numpy as np
 
-from throughput_core.clock import FeedClock
+from throughput_core.cadence import Cadence, spelled
+from throughput_core.cadence_meter import CadenceMeter
+from throughput_core.clock import FeedClock, Timing
+from throughput_core.errors import UserError, setting
 from throughput_core.features.context import Context, Outcome
 from throughput_core.features.history import Features, History
 from throughput_core.features.inputs import INPUTS_WITHOUT_MODEL, Input
-from throughput_core.fields import UE
+from throughput_core.features.scaling import Scaling
 from throughput_core.forest.model import Model
 from throughput_core.jit import Array
 from throughput_core.predictors.predictor import Predictor, Questions
-from throughput_core.samples import Samples, keys
-from throughput_core.state.stored import Stored
+from throughput_core.samples import Samples
+from throughput_core.state.stored import Parts, Stored
 
 
 class Scores(NamedTuple):
     samples: Samples
-    now: Array  # Feed time.
+    timing: Timing
     outcome: Outcome
     features: Features
     mbps: dict[str, Array]  # By the name of a predictor or of a further output. NaN where it gave nothing.
     drift: Array  # 1 while the alarm is on.
+    is_repeat: bool = False  # Scored once already, between a checkpoint and a crash.
 
     def of(self, name: str) -> Array:
         """All NaN if there is no such predictor."""
-        return self.mbps[name] if name in self.mbps else np.full(len(self.now), np.nan)
+        return self.mbps[name] if name in self.mbps else np.full(len(self.samples), np.nan)
 
 
 class Observer(Stored):
@@ -36,54 +40,96 @@ class Observer(Stored):
     def observe(self, scores: Scores) -> None: ...
 
     @abstractmethod
-    def use(self, model: Model) -> None: ...
+    def use(self, model: Model | None, cadence: Cadence) -> None:
+        """Called at the start, and whenever either changes."""
 
 
 class Pipeline(Stored):
     def __init__(
-        self, model: Model | None, history: History, predictors: Sequence[Predictor], observer: Observer
+        self,
+        model: Model | None,
+        history: History,
+        predictors: Sequence[Predictor],
+        observer: Observer,
+        step_s: float | None = None,
     ) -> None:
+        """`step_s` is the feed's cadence. It is measured unless this or the model gives it."""
         self.model, self.history, self._predictors, self._observer = model, history, predictors, observer
-        self._clock = FeedClock()
+        self._clock, self._meter, self._given_step_s = FeedClock(), CadenceMeter(), step_s
         if model:
             self.check(model)
+        self._configure()
 
     @property
     def inputs(self) -> tuple[Input, ...]:
         return self.model.info.inputs if self.model else INPUTS_WITHOUT_MODEL
 
-    def process(self, samples: Samples, times: Array) -> Scores:
-        """Predict each sample, learn from it, and record how that went. `times` drive the feed's clock."""
-        scores = self._score(samples, self._clock.advance(times, keys(samples[UE])), self._predictors)
+    @property
+    def series_held(self) -> int:
+        return len(self.history.series)
+
+    @property
+    def most_series(self) -> int:
+        return self.history.series.capacity
+
+    def process(self, samples: Samples, times: Array, is_repeat: bool = False) -> Scores:
+        """Predict each sample, learn from it, and record how that went at its place in `times`."""
+        context, outcome = self._context(samples), Outcome.of(samples)
+        timing = self._clock.advance(times, context.series, self.cadence)
+        features = self.history.advance(context, outcome, timing.elapsed)
+        mbps = self._predict_then_learn(features, outcome, timing.elapsed, is_warm_up=is_repeat)
+        scores = Scores(samples, timing, outcome, features, mbps, np.zeros(len(samples), np.uint8), is_repeat)
         self._observer.observe(scores)
         return scores
 
-    def warm_up(self, samples: Samples) -> Scores:
-        """Learn from samples that were scored before, and leave no other trace."""
-        quick = [each for each in self._predictors if each.sees_every_sample]
-        return self._score(samples, np.full(len(samples), self._clock.now), quick)
+    def warm_up(self, samples: Samples) -> Features:
+        """Learn from samples that were scored elsewhere, and leave no other trace."""
+        outcome, now = Outcome.of(samples), np.full(len(samples), self._clock.elapsed)
+        features = self.history.advance(self._context(samples), outcome, now)
+        self._predict_then_learn(features, outcome, now, is_warm_up=True)
+        return features
 
-    def _score(self, samples: Samples, now: Array, predictors: Sequence[Predictor]) -> Scores:
-        outcome = Outcome.of(samples)
-        features = self.history.advance(Context.of(samples, self.inputs), outcome, now)
-        questions = Questions(features, self.history.names, now)
+    def _context(self, samples: Samples) -> Context:
+        context = Context.of(samples, self.inputs)
+        if not self._known_step_s and self._meter.follow(context.series, context.time) != self.cadence:
+            self._configure()
+        return context
+
+    def _predict_then_learn(
+        self, features: Features, outcome: Outcome, now: Array, is_warm_up: bool
+    ) -> dict[str, Array]:
+        questions = Questions(features, self.history.names, now, self.cadence)
         mbps: dict[str, Array] = {}
-        for predictor in predictors:
-            answers = predictor.predict_then_learn(questions, outcome.mbps)
-            mbps |= dict(zip((predictor.name, *predictor.further_outputs), answers, strict=True))
-        return Scores(samples, now, outcome, features, mbps, np.zeros(len(samples), np.uint8))
+        for predictor in self._predictors:
+            if predictor.sees_every_sample or not is_warm_up:
+                answers = predictor.predict_then_learn(questions, outcome.mbps)
+                mbps |= dict(zip((predictor.name, *predictor.further_outputs), answers, strict=True))
+        return mbps
 
     def check(self, model: Model) -> None:
-        """Raise if the model needs features that are not computed here."""
+        """Raise if the model needs features that are not computed here, or is for another cadence than was given."""
         model.forests_for(self.history.names)
+        if (own := model.info.cadence_s) and self._given_step_s not in (own, None):
+            raise UserError(f"the model has a cadence of its own, {spelled(own)}: leave out {setting('cadence')}")
 
     def use(self, model: Model) -> None:
         """Change the model. Each series keeps its history."""
         self.model = model
         for predictor in self._predictors:
             predictor.use(model)
-        self._observer.use(model)
+        self._configure()
+
+    def _configure(self) -> None:
+        self._known_step_s = (self.model and self.model.info.cadence_s) or self._given_step_s
+        self.cadence = Cadence.of(self._known_step_s) if self._known_step_s else self._meter.cadence
+        self.history.rescale(self.model.scaling if self.model else Scaling.of(self.cadence))
+        self._observer.use(self.model, self.cadence)
 
     def parts(self) -> Mapping[str, Array | Stored]:
-        predictors = {each.name: each for each in self._predictors}
-        return {"clock": self._clock, "history": self.history, **predictors, **self._observer.parts()}
+        own = {"clock": self._clock, "cadence": self._meter, "history": self.history}
+        return own | {each.name: each for each in self._predictors} | dict(self._observer.parts())
+
+    def restore(self, arrays: Mapping[str, Array], is_same_model: bool = True) -> None:
+        Parts({"cadence": self._meter}).restore(arrays)
+        self._configure()  # The cadence decides which windows there are.
+        super().restore(arrays, is_same_model)

@@ -10,7 +10,7 @@ from stream_monitor.metrics.page import Page, registry_of
 from stream_monitor.metrics.server import serving
 from stream_monitor.monitoring.cells import Cells
 from stream_monitor.monitoring.monitors import Monitors
-from stream_monitor.monitoring.windows import Windows, parse_windows
+from stream_monitor.monitoring.windows import Windows
 from stream_monitor.outputs.output import Output
 from stream_monitor.pipeline import Pipeline
 from stream_monitor.reports.run import RunView
@@ -27,11 +27,11 @@ class Service:
     ) -> None:
         self._source, self._settings, self._requests = source, settings, requests or Requests()
         history = standard_history(settings.max_ues)
-        budget = ShareOfTime() if source.status.kafka else UntilStopped(self._requests.stop)
+        budget = ShareOfTime() if source.is_topic else UntilStopped(self._requests.stop)
         self.predictors = standard_predictors(model, history.series, settings.river, budget, source.is_replay)
-        windows = Windows(parse_windows(settings.windows), self.predictors)
-        self.monitors = Monitors(model, windows, Cells(settings.watched_cells))
-        self.pipeline = Pipeline(model, history, self.predictors, self.monitors)
+        windows = Windows(settings.windows, self.predictors)
+        self.monitors = Monitors(windows, Cells(settings.watched_cells))
+        self.pipeline = Pipeline(model, history, self.predictors, self.monitors, settings.cadence_s)
         self.view = RunView(self.monitors, source.status, source.tally)
         self._series = history.series
         self.registry = registry_of(self._collect)
@@ -49,7 +49,7 @@ class Service:
     def _collect(self, page: Page) -> None:
         monitors, status = self.monitors, self._source.status
         with monitors.lock:
-            feed.collect(page, monitors.counts, self._source.tally, status, self._series)
+            feed.collect(page, monitors.counts, self._source.tally, status, self._series, monitors.cadence)
             accuracy.collect(page, monitors.windows, status.is_stale)
             model_metrics.collect(page, self.pipeline.model, self.predictors, status)
             if monitors.drift and monitors.inputs:

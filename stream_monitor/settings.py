@@ -21,9 +21,10 @@ class RunSettings:
     report: Path | None = None
     record: Path | None = None
     record_max_mb: float = 1000
-    windows: tuple[str, ...] = ("1m", "5m", "1h")
+    cadence_s: float | None = None
+    windows: tuple[str, ...] = ()  # These two follow the cadence unless they are given.
+    stale_after_s: float | None = None
     watched_cells: tuple[str, ...] = ()
-    stale_after_s: float = 60
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
-from stream_monitor.settings import RunSettings
+from throughput_core.cadence import EACH_SECOND, Cadence
 
 STUCK_AFTER_S = 300.0
 _SLOW_AFTER_S = 10.0
@@ -20,7 +20,9 @@ class KafkaStatus:
 
 @dataclass
 class Status:
-    stale_after_s: float = RunSettings.stale_after_s
+    given_stale_after_s: float | None = None
+    speed: float = 1.0  # Of a replay. A slow one is not a silent feed.
+    cadence: Cadence = EACH_SECOND
     waiting_for: str | None = "the feed"  # What keeps the daemon from being ready.
     kafka: KafkaStatus | None = None
     busy_s: float = 0.0
@@ -29,6 +31,10 @@ class Status:
     started_at: float = field(default_factory=time.monotonic)
     last_sample_at: float = field(default_factory=time.monotonic)
     heartbeat_at: float = field(default_factory=time.monotonic)
+
+    @property
+    def stale_after_s(self) -> float:
+        return (self.given_stale_after_s or self.cadence.stale_after_s) / min(self.speed, 1)
 
     @property
     def silence_s(self) -> float:

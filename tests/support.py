@@ -53,7 +53,7 @@ def damaged_copies(data, flips=2500):
 
 def service(model=None, status=None, **settings):
     """The daemon's parts, for samples that a test hands to its pipeline."""
-    defaults = {"river": "off", "windows": ("1m",), "listen": "off"}
+    defaults = {"river": "off", "listen": "off"}
     return Service(FileSource(Logs([]), status or Status()), model, RunSettings(**defaults | settings))
 
 

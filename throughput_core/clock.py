@@ -1,86 +1,215 @@
-"""Feed time: one steady clock, made from the timestamps of many UEs, some of which are wrong."""
+"""Event time: how far the feed has got by its samples' own timestamps, some of which are late or wrong.
+
+The *lead* is the latest time that can be believed. One sample may move it a little. A jump, either way, takes most
+of a panel of series: those with the lowest keys, so that neither the order of arrival nor a flood decides who votes.
+The *watermark* trails the lead by as much as samples have lately been late, and what is before it is judged.
+"""
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from throughput_core.jit import Array, kernel
+from throughput_core.cadence import Cadence
+from throughput_core.jit import Array, Record, inline, kernel
 from throughput_core.state.stored import Stored
 
-AHEAD_S = 10.0  # One sample alone may move the clock this far.
-BEHIND_S = 300.0  # UEs that upload in bursts are this far behind and still in step.
-LONGEST_GAP_S = 900.0  # A longer jump is taken for a clock being set, and closed up.
-_LEAST_PATIENCE = 3
-_LONGEST_UPLOAD = 2000  # Among other UEs, one alone must send more samples than this in a row to be believed.
-_CROWDED, _CROWD_MEMORY_S = 5, 60.0
+GRACE_S = 5.0
+WAITED_FOR_SHARE = 0.1  # The watermark waits for late samples if they are at least this share of the feed.
+_DELAY_MARGIN = 1.25
+_DELAY_BINS = 48  # Two for each doubling, from a second up.
+_SETTLING_S = 180.0  # Until then nothing is known of delays, and the longest are waited for.
+_PANEL = 32
+_VOTES = 3  # A jump must have the majority this many times in a row.
+_RECENT_S = 30.0
 
 _STATE = np.dtype(
     [
-        ("started", "?"),
-        ("now", "f8"),
-        ("shift", "f8"),  # Feed time minus the majority's timestamps, in whole seconds.
-        ("stride", "f8"),  # The last step, which shows how sparse the feed is.
-        ("rival", "f8"),  # A timestamp that is out of step, and
-        ("doubt", "i8"),  # by how many the samples near it outnumber all others.
-        ("rival_ue", "u8"),  # The one UE that sent those, or 0 if several did.
-        ("ue", "u8"),  # The last UE in step.
-        ("crowd", "f8"),  # How often that has changed of late.
-        ("this_second", "i8"),
-        ("last_second", "i8"),
+        ("samples", "i8"),
+        ("lead", "f8"),
+        ("stride", "f8"),  # Its last step, which shows how sparse the feed is.
+        ("highest", "f8"),
+        ("elapsed", "f8"),
+        ("began", "f8"),
+        ("watermark", "f8"),
+        ("allowed_delay", "f8"),
+        ("delays", "f8", _DELAY_BINS),  # Counts that fade,
+        ("reviewed_at", "f8"),  # as of this elapsed time.
+        ("recent_samples", "f8"),  # A member that was silent for this many samples has left.
+        ("votes", "i8"),
+        ("previous", "f8"),
+        ("unanswered_s", "f8"),  # How far samples out of step have got since the last one in step,
+        ("answered_at", "f8"),  # which came after this many samples.
+        ("worst_rank", "u8"),  # No higher rank can join the panel,
+        ("vacant_at", "f8"),  # before this many samples.
     ],
     align=True,
 )
+_MEMBER = np.dtype([("rank", "u8"), ("offset", "f8"), ("heard", "f8")])  # Its last time minus the lead, and when.
+
+
+class Timing(NamedTuple):
+    """For each sample: its own time, and the clock once it had arrived."""
+
+    time: Array
+    lead: Array
+    watermark: Array  # It goes back only when the feed's clocks do.
+    elapsed: Array  # Seconds that the lead has advanced in all, without its long jumps. It never goes back.
 
 
 class FeedClock(Stored):
-    """Seconds since the feed began. It follows the majority of the samples, and never runs backwards.
-
-    >>> FeedClock().advance(np.array([100, 101, 9e9, 102, 5.0, 103]), np.ones(6, np.uint64)).tolist()
-    [0.0, 1.0, 1.0, 2.0, 2.0, 3.0]
+    """
+    >>> times = np.array([100, 101, 9e9, 102, 5.0, 103])
+    >>> FeedClock().advance(times, np.ones(6, np.uint64), Cadence.of(1)).lead.tolist()
+    [100.0, 101.0, 101.0, 102.0, 102.0, 103.0]
     """
 
-    STORED = ("state",)
+    STORED = ("state", "panel")
 
     def __init__(self) -> None:
-        self.state = np.zeros(1, _STATE)
+        self.state, self.panel = np.zeros(1, _STATE), np.zeros(_PANEL, _MEMBER)
+        self.panel["heard"] = -np.inf
 
     @property
-    def now(self) -> float:
-        return float(self.state["now"][0])
+    def elapsed(self) -> float:
+        return float(self.state["elapsed"][0])
 
-    def advance(self, times: Array, ues: Array) -> Array:
-        """The feed time at which each sample arrives. `ues` are the keys of their UEs."""
-        now = times.astype(np.float64)
-        _advance(self.state, now, ues)
-        return now
+    def advance(self, times: Array, series: Array, cadence: Cadence) -> Timing:
+        timing = Timing(times.astype(np.float64), *np.empty((3, len(times))))
+        _advance(self.state, self.panel, series, cadence, timing)
+        return timing
 
 
 @kernel
-def _advance(state: Array, times: Array, ues: Array) -> None:
+def _advance(state: Array, panel: Array, series: Array, cadence: Cadence, out: Timing) -> None:
     clock = state[0]
-    for i, time in enumerate(times):
-        if not clock.started:
-            clock.started, clock.shift = True, -np.floor(time)
-        step = time + clock.shift - clock.now
-        if -BEHIND_S <= step <= max(AHEAD_S, min(1.5 * clock.stride, LONGEST_GAP_S)):
-            clock.doubt = 0 if clock.rival_ue and clock.crowd > _CROWDED else max(clock.doubt - 1, 0)
-            clock.crowd, clock.ue = min(clock.crowd + (ues[i] != clock.ue), 100), ues[i]
-        else:
-            if clock.doubt and abs(time - clock.rival) > LONGEST_GAP_S:
-                clock.doubt -= 1
-            else:
-                clock.rival_ue = ues[i] if clock.doubt == 0 or clock.rival_ue == ues[i] else np.uint64(0)
-                clock.rival, clock.doubt = time, clock.doubt + 1
-            least = _LONGEST_UPLOAD if clock.rival_ue and clock.crowd > _CROWDED else _LEAST_PATIENCE
-            if clock.doubt < max(least, 2 * min(clock.this_second, clock.last_second)):
-                step = 0.0
-            else:
-                clock.doubt = 0
-                if not 0 < step <= LONGEST_GAP_S:
-                    clock.shift = np.floor(clock.now - time) + 1
-                    step = time + clock.shift - clock.now
-        if step > 0:
-            if np.floor(time + clock.shift) > np.floor(clock.now):
-                clock.last_second, clock.this_second = clock.this_second, 0
-            clock.crowd /= 1 + step / _CROWD_MEMORY_S
-            clock.now, clock.stride = time + clock.shift, step
-        clock.this_second += 1
-        times[i] = clock.now
+    for i, time in enumerate(out.time):
+        if clock.samples == 0:
+            _restart(clock, time, cadence)
+        clock.samples += 1
+        if 0 < time - clock.lead <= max(cadence.ahead_s, min(1.5 * clock.stride, cadence.lateness_s)):
+            _move(clock, time, cadence)
+
+        offset, rank = time - clock.lead, series[i] * np.uint64(0x9E3779B97F4A7C15)
+        is_out_of_step = offset > 0 or offset < -cadence.ahead_s
+        _notice_departures(clock, time, is_out_of_step, cadence)
+        if (rank <= clock.worst_rank or clock.samples > clock.vacant_at) and _report(clock, panel, rank, offset):
+            if is_out_of_step and _has_majority(clock, panel, offset, cadence):
+                clock.votes += 1
+            elif clock.votes and not _is_outnumbered(clock, panel, cadence):
+                clock.votes = 0
+            if clock.votes >= _VOTES:
+                _jump(clock, panel, time, cadence)
+
+        delay = abs(clock.lead - time)  # If many are early, the lead may yet move to them and leave the rest late.
+        if delay <= cadence.lateness_s:
+            clock.recent_samples += time <= clock.lead
+            clock.delays[0 if delay <= 1 else min(math.ceil(2 * math.log2(delay)), _DELAY_BINS - 1)] += 1
+        out.lead[i], out.watermark[i], out.elapsed[i] = clock.lead, clock.watermark, clock.elapsed
+
+
+@inline
+def _restart(clock: Record, time: float, cadence: Cadence) -> None:
+    clock.lead = clock.highest = clock.began = time
+    clock.allowed_delay, clock.watermark = cadence.lateness_s, time - cadence.lateness_s - GRACE_S
+
+
+@kernel
+def _move(clock: Record, time: float, cadence: Cadence) -> None:
+    step = time - clock.lead
+    clock.lead, clock.stride = time, step if step <= cadence.lateness_s else 0.0
+    if time > clock.highest:
+        advance = time - clock.highest if time - clock.highest <= cadence.lateness_s else cadence.step_s
+        clock.highest, clock.elapsed = time, clock.elapsed + advance
+        clock.recent_samples /= 1 + advance / max(_RECENT_S, 5 * cadence.step_s)
+    if clock.elapsed - clock.reviewed_at >= cadence.drift_tick_s:
+        _review_delays(clock, cadence)
+    clock.watermark = max(clock.watermark, time - clock.allowed_delay - GRACE_S)
+
+
+@inline
+def _review_delays(clock: Record, cadence: Cadence) -> None:
+    delays, total = clock.delays, 0.0
+    for k in range(_DELAY_BINS):
+        total += delays[k]
+    later, longest = 0.0, _DELAY_BINS - 1
+    while longest > 0 and later + delays[longest] <= WAITED_FOR_SHARE * total:
+        later, longest = later + delays[longest], longest - 1
+    if clock.lead - clock.began >= max(_SETTLING_S, cadence.ahead_s):
+        clock.allowed_delay = min(_DELAY_MARGIN * 2 ** (longest / 2), cadence.lateness_s) if longest else 0.0
+    kept = math.exp((clock.reviewed_at - clock.elapsed) / cadence.expiry_s)
+    for k in range(_DELAY_BINS):
+        delays[k] = delays[k] * kept if delays[k] > 1e-6 else 0.0
+    clock.reviewed_at = clock.elapsed
+
+
+@kernel
+def _jump(clock: Record, panel: Array, time: float, cadence: Cadence) -> None:
+    for member in panel:
+        member.offset -= time - clock.lead
+    is_settling = clock.lead - clock.began < max(_SETTLING_S, cadence.ahead_s)
+    if time < clock.highest - cadence.lateness_s or (is_settling and abs(time - clock.lead) > cadence.lateness_s):
+        _restart(clock, time, cadence)
+    elif time < clock.lead:
+        clock.lead, clock.began = time, min(clock.began, time)
+    else:
+        clock.began += (time - clock.lead) * is_settling
+        _move(clock, time, cadence)
+    clock.votes = 0
+
+
+@inline
+def _notice_departures(clock: Record, time: float, is_out_of_step: bool, cadence: Cadence) -> None:
+    """A few UEs would take days to send as much as a whole fleet that has gone, so their own time counts too."""
+    if not is_out_of_step:
+        clock.unanswered_s, clock.answered_at = 0, clock.samples
+    elif 0 < time - clock.previous <= cadence.ahead_s:
+        clock.unanswered_s += time - clock.previous
+    if clock.unanswered_s > cadence.expiry_s:
+        clock.recent_samples = min(clock.recent_samples, clock.samples - clock.answered_at - 1)
+        clock.unanswered_s = clock.vacant_at = 0
+    clock.previous = time
+
+
+@inline
+def _has_left(clock: Record, member: Record) -> bool:
+    return bool(clock.samples - member.heard > max(clock.recent_samples, 2 * _VOTES))
+
+
+@kernel
+def _report(clock: Record, panel: Array, rank: np.uint64, offset: float) -> bool:
+    """Note a sample if its series is on the panel, or can join it."""
+    own, oldest, worst = -1, 0, 0
+    for k in range(_PANEL):
+        own = k if panel[k].rank == rank else own
+        oldest = k if panel[k].heard < panel[oldest].heard else oldest
+        worst = k if panel[k].rank > panel[worst].rank else worst
+    if own < 0:
+        own = oldest if _has_left(clock, panel[oldest]) else worst if rank < panel[worst].rank else -1
+    # Both may now be too generous, which only costs another look.
+    clock.worst_rank = max(panel[worst].rank, rank if own >= 0 else np.uint64(0))
+    clock.vacant_at = panel[oldest].heard + clock.recent_samples
+    if own >= 0:
+        panel[own].rank, panel[own].offset, panel[own].heard = rank, offset, clock.samples
+    return own >= 0
+
+
+@kernel
+def _has_majority(clock: Record, panel: Array, offset: float, cadence: Cadence) -> bool:
+    """Whether most members are out of step to the same side as `offset`, and by about as much."""
+    balance = 0
+    for member in panel:
+        if not _has_left(clock, member):
+            is_same_side = member.offset > 0 if offset > 0 else member.offset < -cadence.ahead_s
+            balance += 1 if is_same_side and abs(member.offset - offset) <= cadence.expiry_s else -1
+    return balance > 0
+
+
+@kernel
+def _is_outnumbered(clock: Record, panel: Array, cadence: Cadence) -> bool:
+    """Whether most members are out of step."""
+    balance = 0
+    for member in panel:
+        if not _has_left(clock, member):
+            balance += -1 if -cadence.ahead_s <= member.offset <= 0 else 1
+    return balance > 0

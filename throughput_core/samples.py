@@ -93,6 +93,9 @@ def with_column(samples: Samples, name: str, values: pa.Array | Array) -> Sample
 
 def concatenate(batches: Iterable[Samples]) -> Samples:
     """One batch from many, whose fields may differ."""
+    batches = list(batches)
+    if all(batch.schema == batches[0].schema for batch in batches):
+        return pa.concat_batches(batches) if len(batches) > 1 else batches[0]
     tables = [pa.Table.from_batches([batch]) for batch in batches]
     whole = pa.concat_tables(tables, promote_options="permissive")
     return pa.record_batch([column.combine_chunks() for column in whole.columns], names=whole.column_names)

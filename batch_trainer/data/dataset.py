@@ -9,14 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from replay.parsing.names import NAMES_A_SUBSCRIBER, plain
+from throughput_core.cadence import Cadence
+from throughput_core.cadence_meter import measure_step
 from throughput_core.errors import UserError, printable, setting
 from throughput_core.features.context import Context, Outcome
 from throughput_core.features.groups import standard_history
 from throughput_core.features.history import FOLLOWS, Features, History
 from throughput_core.features.inputs import Input
-from throughput_core.fields import FIELDS, THROUGHPUT, UE
+from throughput_core.features.scaling import Scaling, floor_for
+from throughput_core.fields import FIELDS, THROUGHPUT, TIME, UE
 from throughput_core.jit import Array
-from throughput_core.samples import Samples, has, numbers
+from throughput_core.samples import Samples, has, numbers, series_keys
 from throughput_core.target import to_change, to_mbps
 
 _MAX_VOCABULARY = 60
@@ -68,6 +71,8 @@ class Dataset:
     inputs: tuple[Input, ...]
     features: Features
     names: tuple[str, ...]  # Of the features from history.
+    cadence: Cadence
+    floor_mbps: float
     runs: Array  # Each sample's run, numbered from 0.
 
     @classmethod
@@ -79,7 +84,9 @@ class Dataset:
         inputs = tuple(filter(None, (_as_input(samples, name) for name in names if has(samples, name))))
         runs = np.asarray(samples[UE].dictionary_encode().indices)
         history = standard_history(2 * (int(runs.max()) + 1))  # A run may have both directions.
-        return cls(samples, inputs, _features(samples, inputs, history), history.names, runs)
+        cadence = Cadence.of(measure_step(series_keys(samples), numbers(samples, TIME)) or 1)
+        history.rescale(Scaling.of(cadence, floor := floor_for(numbers(samples, THROUGHPUT).mean())))
+        return cls(samples, inputs, _features(samples, inputs, history), history.names, cadence, floor, runs)
 
     @property
     def measured(self) -> Array:

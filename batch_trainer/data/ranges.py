@@ -6,7 +6,7 @@ import pandas as pd
 from batch_trainer.data.dataset import Dataset
 from batch_trainer.data.splits import place_in_run
 from throughput_core.fields import THROUGHPUT
-from throughput_core.forest.model import DRIFT_STRETCH_S, Range
+from throughput_core.forest.model import DRIFT_TICKS, Range
 from throughput_core.jit import Array
 
 _MARGIN = 0.25  # Just past what was seen, a forest still does well.
@@ -28,8 +28,8 @@ def _range(values: Array, low: float, high: float) -> Range:
 
 def _throughput_bounds(data: Dataset) -> tuple[float, float]:
     """Any log touches zero, so the range is where most samples were, widened to any lasting level."""
-    series = data.features.slots
-    stretches = pd.Series(data.measured).groupby([series, place_in_run(series) // DRIFT_STRETCH_S])
+    series, length = data.features.slots, round(DRIFT_TICKS * data.cadence.drift_tick_s / data.cadence.step_s)
+    stretches = pd.Series(data.measured).groupby([series, place_in_run(series) // length])
     levels = stretches.median()[stretches.size() >= stretches.size().median() / 2]
     low, high = np.quantile(data.measured, [0.1, 0.99])
     return min(low, levels.quantile(0.02)) / 2, max(high, levels.quantile(0.98) * (1 + _MARGIN))

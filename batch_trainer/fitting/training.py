@@ -13,8 +13,7 @@ from batch_trainer.fitting.boosting import MAX_FIT_ROWS, Binned
 from batch_trainer.fitting.tuning import CrossValidation, Progress, Search
 from throughput_core.accuracy import BOOSTED, COVERAGE, LAST_VALUE, Figures, ratio
 from throughput_core.errors import UserError, setting
-from throughput_core.features.history import FOLLOWS, HISTORY_RULE
-from throughput_core.features.throughput import SCALE_FLOOR_MBPS
+from throughput_core.features.history import FOLLOWS
 from throughput_core.forest.model import Model, ModelInfo, Settings, Source
 from throughput_core.forest.trees import Forest
 from throughput_core.jit import Array
@@ -78,7 +77,11 @@ def split_for(data: Dataset, problem: Problem, seed: int) -> Split:
     parts = split(data.runs, seed)
     if len(problem.rows) < FEWEST_ROWS or not all(len(problem.among(m)) for m in (parts.is_test, ~parts.is_test)):
         follow = " that follow another of their UE" if len(problem.rows) < len(data.samples) else ""
-        hint = f" ({HISTORY_RULE}; or use {setting('no_history')})" if len(data.samples) >= FEWEST_ROWS else ""
+        hint = (
+            f" ({data.cadence.history_rule}; or use {setting('no_history')})"
+            if len(data.samples) >= FEWEST_ROWS
+            else ""
+        )
         raise UserError(f"training needs at least {FEWEST_ROWS} samples{follow}, and has {len(problem.rows)}{hint}")
     return parts
 
@@ -94,7 +97,7 @@ def train(
 ) -> Training:
     if not uses_history and not data.inputs:
         raise UserError(f"{setting('no_history')} needs context, such as radio readings, and the logs have none")
-    typical = float(data.measured.mean()) + SCALE_FLOOR_MBPS
+    typical = float(data.measured.mean()) + data.floor_mbps
     context = data.from_context(typical)
     problem = data.from_history() if uses_history else context
     parts = split_for(data, problem, seed)
@@ -116,6 +119,8 @@ def train(
         held_out=held_out.figures,
         held_out_error_ratio=held_out.capped_error_ratio(data.features.scale),
         ranges=trained_ranges(data),
+        cadence_s=data.cadence.step_s,
+        scale_floor_mbps=data.floor_mbps,
     )
     if uses_history:
         model = Model(info, _fit_heads(context, _MAX_SIDE_ROWS, (_FIRST_SAMPLES,) * 3, seed), main)

@@ -10,6 +10,7 @@ _FAMILIES = {
     "pauses and bursts": ("since_pause", "paused", "burst"),
     "sample timing": ("gap", "previous_gap", "unchanged", "samples_seen", "readings_changed"),
     "movement and handovers": ("moved", "since_handover"),
+    "time of day": ("hour", "yesterday"),
     **{name: (name,) for name in TRACKED},
 }
 

@@ -7,6 +7,7 @@ from typing import Literal, TypedDict
 
 from replay.layouts.layout import RUN
 from replay.parsing.names import plain
+from throughput_core.cadence import parse_length
 from throughput_core.defaults import DEFAULT_CEILING_MBPS
 from throughput_core.errors import UserError, printable, setting
 from throughput_core.features.inputs import Input
@@ -21,6 +22,7 @@ class Reading(TypedDict, total=False):
     time_format: str | None
     decimal: Literal[".", ","] | None
     ceiling: float
+    resample: str | None  # A length, such as "16m".
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class ReadOptions:
     time_format: str | None = None
     decimal: str | None = None
     ceiling_mbps: float = DEFAULT_CEILING_MBPS
+    resample_s: float | None = None
     # Further columns to carry under their own names. The first rows read settle a kind left as None.
     extras: dict[str, Kind | None] = field(default_factory=dict)
     wanted: frozenset[str] | None = None  # The optional fields worth reading, if not all.
@@ -52,7 +55,12 @@ class ReadOptions:
         if not 0 < ceiling <= 1e9:
             raise UserError(f"{setting('ceiling')} must be above 0, and at most a billion Mbit/s")
         return cls(
-            _mapping(reading.get("column") or {}), unit and unit.lower(), reading.get("time_format"), decimal, ceiling
+            columns=_mapping(reading.get("column") or {}),
+            unit=unit and unit.lower(),
+            time_format=reading.get("time_format"),
+            decimal=decimal,
+            ceiling_mbps=ceiling,
+            resample_s=parse_length(length, "resample") if (length := reading.get("resample")) else None,
         )
 
     def with_columns(self, names: Sequence[str], kind: Kind | None = None) -> "ReadOptions":

@@ -24,13 +24,14 @@ class OnlineRegressor(Regressor):
     """A River regressor that predicts what `score` calls `adaptive`.
 
     `x` is a sample without its throughput, under the fields' names. Without `ue_id` all samples are of one UE,
-    and without `time` each follows a second after the last. An impossible throughput teaches nothing.
+    and without `time` each follows the last at the model's cadence. An impossible throughput teaches nothing.
     """
 
     def __init__(self, model: Model, max_ues: int = DEFAULT_MAX_UES) -> None:
         self.model, self.max_ues = model, max_ues
         self._history, self._sample = standard_history(max_ues), SingleSample(model.info.inputs)
         model.forests_for(self._history.names)
+        self._history.rescale(model.scaling)
         self._adaptive = Adaptive(model, self._history.series)
         self._features = Features.empty(len(self._history.names), len(model.info.inputs), 1)
         # The sample last predicted. Learning from it need not pass through the trees again.
@@ -58,7 +59,7 @@ class OnlineRegressor(Regressor):
         self._adaptive.learn(questions, outcome.mbps)
 
     def _next_time(self, series: Array) -> float:
-        return self._history.latest_time(series) + 1
+        return self._history.latest_time(series) + (self.model.info.cadence_s or 1)
 
     def _state(self) -> Parts:
         return Parts({"history": self._history, "adaptive": self._adaptive})

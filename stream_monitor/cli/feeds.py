@@ -23,6 +23,7 @@ from stream_monitor.cli.options import (
 )
 from stream_monitor.cli.settings import option
 from stream_monitor.settings import RunSettings, Subscription
+from throughput_core.cadence import parse_length
 from throughput_core.errors import UserError
 
 if TYPE_CHECKING:
@@ -45,7 +46,9 @@ def running(
         str | None, option("--listen", "For /metrics, or off.  [default: 127.0.0.1:9780]", "HOST:PORT")
     ] = None,
     report: Report = None,
-    window: Annotated[list[str] | None, option("--window", "Repeatable.  [default: 1m, 5m, 1h]", "LENGTH")] = None,
+    window: Annotated[
+        list[str] | None, option("--window", "Repeatable.  [default: 1m, 5m, 1h, or longer for a slow feed]", "LENGTH")
+    ] = None,
     watch_cell: Annotated[
         list[str] | None, option("--watch-cell", "Always export this cell. Repeatable.", "ID")
     ] = None,
@@ -57,9 +60,17 @@ def running(
         int, option("--max-ues", "The most UEs held.", "N", min=1, max=50_000_000)
     ] = RunSettings.max_ues,
     stale_after: Annotated[
-        float,
-        option("--stale-after", "Withdraw the gauges after this silence.", "SECONDS", callback=positive),
-    ] = RunSettings.stale_after_s,
+        float | None,
+        option(
+            "--stale-after",
+            "Withdraw the gauges after this silence.  [default: 60, or 3 steps]",
+            "SECONDS",
+            callback=positive,
+        ),
+    ] = None,
+    cadence: Annotated[
+        str | None, option("--cadence", "The step between a UE's samples, if no model gives it.", "LENGTH")
+    ] = None,
 ) -> RunSettings:
     require_distinct(model=model, scores=scores, report=report)
     return RunSettings(
@@ -73,7 +84,8 @@ def running(
         report=report,
         record=record,
         record_max_mb=record_max_mb,
-        windows=tuple(window or RunSettings.windows),
+        cadence_s=parse_length(cadence, "cadence") if cadence else None,
+        windows=tuple(window or ()),
         watched_cells=tuple(watch_cell or ()),
         stale_after_s=stale_after,
     )

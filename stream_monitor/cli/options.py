@@ -81,6 +81,7 @@ def _reading(
     ] = None,
     decimal: Annotated[Literal[".", ","] | None, option("--decimal", "The decimal mark, where it is in doubt.")] = None,
     ceiling: Annotated[float, option("--ceiling", "Reject throughput above this.", "MBPS")] = DEFAULT_CEILING_MBPS,
+    resample: Annotated[str | None, option("--resample", "Average each UE over periods this long.", "LENGTH")] = None,
     config: Annotated[
         Path | None,
         option("--config", "A file of any of these settings.", "FILE.toml", callback=load_file, is_eager=True),
@@ -89,7 +90,14 @@ def _reading(
     from replay.parsing.options import ReadOptions
 
     return ReadOptions.of(
-        {"column": column, "unit": unit, "time_format": time_format, "decimal": decimal, "ceiling": ceiling}
+        {
+            "column": column,
+            "unit": unit,
+            "time_format": time_format,
+            "decimal": decimal,
+            "ceiling": ceiling,
+            "resample": resample,
+        }
     )
 
 

@@ -32,7 +32,7 @@ def run_logs(settings: RunSettings, options: ReadOptions, paths: Sequence[Path])
     logs.protect(settings.report, is_report)
     for recording in recordings(settings.record) if settings.record else ():
         logs.protect(recording, lambda _: False)  # The recorder adds to the newest, and deletes the oldest.
-    status = Status(settings.stale_after_s / min(settings.speed or 1, 1))  # A slow replay is not a silent feed.
+    status = Status(settings.stale_after_s, speed=settings.speed or 1)
     _run(FileSource(logs, status, settings.speed, settings.loop), settings, _requests(), [])
 
 
@@ -55,10 +55,10 @@ def _requests() -> Requests:
 
 def _run(source: Source, settings: RunSettings, requests: Requests, topics: Sequence[Callable[[], Output]]) -> None:
     service = Service(source, Model.load(settings.model) if settings.model else None, settings, requests)
-    view, is_kafka = service.view, bool(source.status.kafka)
+    view = service.view
     outputs: list[Callable[[], Output]] = []
     if settings.scores:
-        outputs.append(partial(ScoreFile, settings.scores, append=is_kafka))
+        outputs.append(partial(ScoreFile, settings.scores, append=source.is_topic))
     if settings.record:
         outputs.append(partial(Recorder, settings.record, int(settings.record_max_mb * 1e6)))
     if settings.report:
@@ -66,7 +66,7 @@ def _run(source: Source, settings: RunSettings, requests: Requests, topics: Sequ
 
         report = run_report.RunReport(service.predictors)
         outputs.append(lambda: report)
-    with terminal.live(view.live_table, view.log_line, 60 if is_kafka else 10) as show, suppress(StoppedError):
+    with terminal.live(view.live_table, view.log_line, 60 if source.is_topic else 10) as show, suppress(StoppedError):
         service.run([*outputs, *topics], on_heartbeat=show)
 
     table, verdict = view.closing_table(), view.verdict()

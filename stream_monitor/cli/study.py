@@ -146,7 +146,7 @@ def predict(
     from throughput_core.forest.model import Model
     from throughput_core.wire import csv_lines
 
-    unused.refuse(context, "unit time-format ceiling", "with a table of places")
+    unused.refuse(context, "unit time-format ceiling resample", "with a table of places")
     model = Model.load(model_path)
     if model.history:
         raise UserError(f"{model_path} predicts from a UE's history: train a planning model with --no-history")

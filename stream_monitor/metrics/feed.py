@@ -1,14 +1,17 @@
 """Whether samples arrive, and whether the daemon keeps up."""
 
+import time
+
 from replay.parsing.tally import Tally
 from stream_monitor.metrics.page import Page
 from stream_monitor.monitoring.monitors import Counts
 from stream_monitor.status import Status
+from throughput_core.cadence import Cadence
 from throughput_core.errors import printable
 from throughput_core.state.keytable import KeyTable
 
 
-def collect(page: Page, counts: Counts, tally: Tally, status: Status, ues: KeyTable) -> None:
+def collect(page: Page, counts: Counts, tally: Tally, status: Status, ues: KeyTable, cadence: Cadence) -> None:
     page.counter("samples", "Samples accepted. A redelivered sample counts again.")(counts.samples)
     rejected = page.counter("rejected_samples", "Rows, lines and messages rejected, by reason.")
     for reason, count in dict(tally.rejected).items():
@@ -17,6 +20,11 @@ def collect(page: Page, counts: Counts, tally: Tally, status: Status, ues: KeyTa
     for name, count in dict(tally.impossible_readings).items():
         impossible(count, field=printable(name))
     page.counter("late_samples", "Samples older than their UE's latest, scored from context.")(counts.late_samples)
+    too_late = page.counter("too_late_samples", "Samples behind the watermark. They count in windows, but in no alarm.")
+    too_late(counts.too_late_samples)
+    future = page.counter("future_samples", "Samples far ahead of the feed, from wrong clocks or after a long gap.")
+    future(counts.future_samples)
+    page.gauge("cadence_seconds", "The step between a UE's samples that every length of time follows.")(cadence.step_s)
     page.gauge("last_sample_age_seconds", "Time since the last sample, or since the start.")(status.silence_s)
     page.gauge("ues", "UEs held in memory.")(len(ues))
     page.counter("evicted_ues", "Live UEs whose history was dropped to stay within --max-ues.")(ues.evictions)
@@ -27,6 +35,8 @@ def collect(page: Page, counts: Counts, tally: Tally, status: Status, ues: KeyTa
     catching_up = page.gauge("catching_up", "1 until the backlog that came with the partitions has been read.")
     catching_up(bool(kafka and kafka.is_catching_up))
     if kafka:
+        age = page.gauge("watermark_age_seconds", "The wall clock minus the time up to which alarms have been judged.")
+        age(None if counts.watermark is None else time.time() - counts.watermark)
         page.gauge("assigned_partitions", "Partitions assigned to this daemon.")(len(kafka.lag))
         page.gauge("lag_messages", "Messages in those partitions that are not yet scored.")(sum(kafka.lag.values()))
         page.counter("lost_messages", "Messages deleted before they were read, by retention or with the topic.")(

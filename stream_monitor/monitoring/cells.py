@@ -1,4 +1,4 @@
-"""Every cell's recent figures, and whether its active UEs get far less than it lately gave."""
+"""Every cell's recent figures, and which cells are worth showing."""
 
 import math
 import os
@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from stream_monitor.monitoring import collapse
 from stream_monitor.pipeline import Scores
 from throughput_core.accuracy import ADAPTIVE, ratio
+from throughput_core.cadence import EACH_SECOND, Cadence
 from throughput_core.errors import UserError, printable
 from throughput_core.fields import CELL
 from throughput_core.jit import Array, Record, inline, kernel
@@ -19,31 +21,14 @@ from throughput_core.state.stored import Stored
 
 MAX_CELLS = 200_000
 WORST, MAX_COLLAPSED, MAX_WATCHED = 10, 50, 200  # How many are exported.
-RECENT_S = 300  # A cell's figures fade over this time, and it is not shown once silent for it.
-
-PERIOD_S = 30
-COLLAPSE_SHARE = 0.25  # Of the cell's own level,
-COLLAPSE_PERIODS = 4  # for this many periods in a row.
-_LEVEL_PERIODS = 20
-_FORGET_S = 1800  # After this long without active UEs, a cell's level is learned afresh.
-_NEW_NORMAL_PERIODS = 720  # After six hours, a lower level is the cell's level.
-_LEAST_LEVEL_MBPS = 0.1
-_SAMPLES_PER_DRAW = 10  # Neighbouring samples are so alike that about ten make one independent draw.
-_CHANCE = 1e-3
-_FEWEST_SAMPLES = 10
+_FADES = 10  # Steps in which the figures fade over the expiry.
 _NAME_BYTES = 64
 
 _CELL = np.dtype(
     [
-        ("period", "i4"),
-        ("active_period", "i4"),
-        # Sums that fade.
+        ("faded_at", "f8"),  # In elapsed time.
         *((name, "f4") for name in ("samples", "active", "throughput", "scored", "error", "last_error", "misfits")),
-        # The open period's active samples.
-        *((name, "f4") for name in ("count", "total", "dips")),
-        # The cell's normal periods, and the low ones since.
-        *((name, "f4") for name in ("level", "dip_share", "periods", "low_periods", "low_samples")),
-        ("is_collapsed", "?"),
+        *collapse.STATE,
     ],
     align=True,
 )
@@ -60,44 +45,60 @@ class Cell(NamedTuple):
 
 
 class Cells(Stored):
-    STORED = ("table", "names")
+    STORED = ("table", "names", "open")
 
     def __init__(self, watched: Sequence[str] = ()) -> None:
         if len(watched) > MAX_WATCHED:
             raise UserError(f"at most {MAX_WATCHED} cells can be watched")
-        self.table = KeyTable(_CELL, MAX_CELLS, idle_s=_FORGET_S)
+        self.table = KeyTable(_CELL, MAX_CELLS, idle_s=0)
+        self.open = collapse.OpenPeriods()
+        self.use(EACH_SECOND)
         self.names = np.zeros((MAX_CELLS + 1, _NAME_BYTES), np.uint8)
         self._watched = keys(pa.array(map(os.fsencode, watched), pa.binary()))
         self.collapses, self._now = 0, 0.0
+
+    def use(self, cadence: Cadence) -> None:
+        self._cadence, self._rules = cadence, collapse.Rules.of(cadence)
+        self.table.idle_s = self._rules.forget_s
 
     def rows_in_use(self, name: str) -> int | None:
         return len(self.table) + 1
 
     def record(self, scores: Scores, is_misfit: Array) -> list[Cell]:
         """Gives the first few cells that have just collapsed."""
-        ids = texts(scores.samples, CELL)
-        self._now = float(scores.now[-1])
-        if ids.null_count == len(ids):
+        ids, timing = texts(scores.samples, CELL), scores.timing
+        self._now = float(timing.elapsed[-1])
+        if ids.null_count < len(ids):
+            slots, is_new = self.table.find(cells := keys(ids), timing.elapsed)
+            if is_new.any():
+                self._name(slots[is_new], ids.filter(is_new))
+            batch = timing.elapsed, *scores.outcome, scores.features.last, scores.of(ADAPTIVE), is_misfit
+            _record(self.table.rows, slots, is_new, self._cadence.expiry_s, *batch)
+            self.open.add(cells, scores, self._rules, self._cadence)
+        if not len(periods := self.open.close(timing.watermark[-1], self._rules)):
             return []
-        slots, is_new = self.table.find(keys(ids), scores.now)
-        if is_new.any():
-            self._name(slots[is_new], ids.filter(is_new))
-        predicted = scores.features.last, scores.of(ADAPTIVE)
-        fell = _record(self.table.rows, slots, is_new, scores.now, *scores.outcome, *predicted, is_misfit)
+        slots, _ = self.table.peek(periods["cell"].copy())
+        fell = collapse.judge(self.table.rows, slots, periods, self._rules)
         self.collapses += int(fell.sum())
         return [self._cell(slot) for slot in slots[fell][:WORST]]
 
+    def _recent(self) -> Array:
+        return self.table.seen_since(self._now - self._cadence.expiry_s)
+
     def collapsed_count(self) -> int:
-        return int(self.table.rows["is_collapsed"][self.table.seen_since(self._now - RECENT_S)].sum())
+        return int(self.table.rows["is_collapsed"][self._recent()].sum())
 
     def notable(self) -> list[Cell]:
         """The watched and collapsed cells, those that deliver least, and those predicted worst."""
-        slots = self.table.seen_since(self._now - RECENT_S)
-        rows = self.table.rows[slots]
+        slots = self._recent()
+        rows, fewest = (
+            self.table.rows[slots],
+            min(self._rules.samples_per_draw, self._cadence.expiry_s / self._cadence.step_s / 2),
+        )
         with np.errstate(all="ignore"):
-            mbps = np.where(rows["active"] >= _FEWEST_SAMPLES, rows["throughput"] / rows["active"], np.nan)
+            mbps = np.where(rows["active"] >= fewest, rows["throughput"] / rows["active"], np.nan)
             error = np.where(np.isnan(rows["error"]), rows["last_error"], rows["error"])
-            mae = np.where(rows["scored"] >= _FEWEST_SAMPLES, error / rows["scored"], np.nan)
+            mae = np.where(rows["scored"] >= fewest, error / rows["scored"], np.nan)
         chosen = (
             np.flatnonzero(np.isin(self.table.nodes["key"][slots], self._watched)),
             _least(np.where(rows["is_collapsed"], -rows["level"], np.nan), MAX_COLLAPSED),
@@ -107,7 +108,7 @@ class Cells(Stored):
         return list({cell.name: cell for cell in map(self._cell, slots[np.concatenate(chosen)])}.values())
 
     def most_misfit(self, count: int) -> list[str]:
-        slots = self.table.seen_since(self._now - RECENT_S)
+        slots = self._recent()
         misfits = self.table.rows["misfits"][slots]
         return [self._cell(slot).name for slot in slots[_least(np.where(misfits > 0, -misfits, np.nan), count)]]
 
@@ -142,26 +143,23 @@ def _record(
     cells: Array,
     slots: Array,
     is_new: Array,
+    memory_s: float,
     now: Array,
     measured: Array,
     active: Array,
     last: Array,
     adaptive: Array,
     is_misfit: Array,
-) -> Array:
-    fell = np.zeros(len(slots), np.bool_)
+) -> None:
     for i, slot in enumerate(slots):
         if slot == NO_SLOT:
             continue
-        period, y = int(now[i] * (1 / PERIOD_S)), measured[i]
         if is_new[i]:
             cells[slot] = cells[NO_SLOT]
-        cell = cells[slot]
-        if period > cell.period:
-            was_collapsed = cell.is_collapsed
-            _close_period(cell)
-            fell[i] = cell.is_collapsed and not was_collapsed
-            _fade(cell, period)
+        cell, y = cells[slot], measured[i]
+        if now[i] - cell.faded_at >= memory_s / _FADES:
+            _fade(cell, math.exp((cell.faded_at - now[i]) / memory_s))
+            cell.faded_at = now[i]
         cell.samples += 1
         cell.misfits += is_misfit[i]
         if not math.isnan(last[i]):
@@ -172,50 +170,10 @@ def _record(
         if active[i] != 0:  # A UE that does not say is taken to be active.
             cell.active += 1
             cell.throughput += y
-            cell.count += 1
-            cell.total += y
-            cell.dips += y < COLLAPSE_SHARE * (cell.level if cell.periods else cell.total / cell.count)
-    return fell
 
 
 @inline
-def _fade(cell: Record, period: int) -> None:
-    kept = math.exp((cell.period - period) * PERIOD_S / RECENT_S)
-    cell.samples, cell.active, cell.throughput = (
-        cell.samples * kept,
-        cell.active * kept,
-        cell.throughput * kept,
-    )
+def _fade(cell: Record, kept: float) -> None:
+    cell.samples, cell.active, cell.throughput = cell.samples * kept, cell.active * kept, cell.throughput * kept
     cell.scored, cell.misfits = cell.scored * kept, cell.misfits * kept
     cell.error, cell.last_error = cell.error * kept, cell.last_error * kept
-    cell.period = period
-    if (period - cell.active_period) * PERIOD_S > _FORGET_S or cell.low_periods > _NEW_NORMAL_PERIODS:
-        cell.periods = cell.low_periods = cell.low_samples = 0
-        cell.is_collapsed = False
-
-
-@inline
-def _close_period(cell: Record) -> None:
-    if cell.count == 0:
-        return
-    mean = cell.total / cell.count
-    if cell.periods >= 2 and cell.level > _LEAST_LEVEL_MBPS and mean < COLLAPSE_SHARE * cell.level:
-        cell.low_periods += 1
-        cell.low_samples += cell.count
-        # Where traffic comes in bursts, dips are normal, and it takes more of them to mean anything.
-        chance = max(cell.dip_share, 1e-3) ** (cell.low_samples / _SAMPLES_PER_DRAW)
-        cell.is_collapsed = cell.low_periods >= COLLAPSE_PERIODS and chance < _CHANCE
-    else:
-        # Low periods that came to nothing were normal dips.
-        harmless = 0.0 if cell.is_collapsed else cell.low_samples
-        cell.periods = min(cell.periods + 1, _LEVEL_PERIODS)
-        # One absurd period must not set the level, or all normal ones would look low.
-        if cell.periods <= 2:
-            cell.level = mean if cell.periods == 1 else min(mean, cell.level)
-        else:
-            cell.level += (min(mean, 2 * cell.level + 1) - cell.level) / cell.periods
-        cell.dip_share += ((cell.dips + harmless) / (cell.count + harmless) - cell.dip_share) / cell.periods
-        cell.low_periods = cell.low_samples = 0
-        cell.is_collapsed = False
-    cell.active_period = cell.period
-    cell.count = cell.total = cell.dips = 0

@@ -1,36 +1,72 @@
 """The one alarm that means "the model no longer fits this feed".
 
-It judges shares and ratios over a fixed stretch of feed time, never a count of samples or a p-value,
-so it means the same for one UE as for a fleet, however alike neighbouring samples are.
+It judges shares and ratios over a fixed stretch of event time, never a count of samples or a p-value, so it means
+the same for one UE as for a fleet. Samples are summed by tick, and ticks are judged in order behind the watermark.
 """
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from stream_monitor.monitoring.buckets import NO_STAMP, Buckets, claim, find
 from stream_monitor.monitoring.radios import RADIO_NAMES
 from stream_monitor.pipeline import Scores
 from throughput_core.accuracy import BOOSTED, LAST_VALUE, ratio
-from throughput_core.forest.model import DRIFT_STRETCH_S, ModelInfo
-from throughput_core.jit import Array, kernel
+from throughput_core.cadence import Cadence
+from throughput_core.clock import Timing
+from throughput_core.forest.model import DRIFT_TICKS, ModelInfo
+from throughput_core.jit import Array, Record, inline, kernel
 from throughput_core.misfit import capped_errors
 from throughput_core.state.stored import Stored
 
-REASONS = ("error", "throughput_range", "input_range")
+REASONS = ("error", "throughput_range", "input_range", "cadence")
+_ERROR, _THROUGHPUT_RANGE, _INPUT_RANGE, _CADENCE = (1 << bit for bit in range(len(REASONS)))
 
 ERROR_MARGIN = 1.5  # How much worse than on its held-out runs the model may do.
 SHARE_BELOW, SHARE_ABOVE = 0.5, 0.4  # Of a stretch's samples, outside the trained range.
-HOLD_S = 40  # A finding must last this long to raise the alarm, and be gone as long to clear it.
+CADENCE_MARGIN = 1.5  # By this factor most steps may differ from the model's.
+HOLD_TICKS = 4  # A finding must last this long to raise the alarm, and be gone as long to clear it.
 _RELEASE = 0.85  # While the alarm is on, limits shrink by this, so that it does not flap.
-_TICK_S = 10
-_TICKS = DRIFT_STRETCH_S // _TICK_S
-_FEWEST_SAMPLES = 30
+_FEWEST_SAMPLES, _FEWEST_STEPS = 30, 10
+# One slow series has too few samples in a stretch to tell drift from chance, so its stretch reaches further back.
+_SLOW_SAMPLES, _LONGEST_TICKS = 72, 4 * DRIFT_TICKS
+_REACH = 256  # Ticks: the longest stretch, and the longest that the watermark waits.
 
-# A tick has a row for each signal (throughput, then the inputs), and these columns.
-_PRESENT, _BELOW, _ABOVE, _SUM = range(4)
-# In ticks: now; when the feed began or came back; and since when the findings dispute the alarm, or 0.
-_STATE = np.dtype([("tick", "i8"), ("began", "i8"), ("disputed", "i8"), ("reasons", "i8")])
+# A tick's sums: these, the misfits of each radio type, then _SIGNAL_SUMS for throughput and for each input.
+_OWN_ERROR, _LAST_ERROR, _STEPS, _LONGER_STEPS, _SHORTER_STEPS, FIRST_RADIO = range(6)
+FIRST_SIGNAL = FIRST_RADIO + len(RADIO_NAMES)
+_PRESENT, _BELOW, _ABOVE, _SUM, _SIGNAL_SUMS = range(5)
+
+_STATE = np.dtype(
+    [
+        ("judged", "i8"),  # Every tick up to this one has been.
+        ("latest", "i8"),  # The last of those that had samples.
+        ("began", "i8"),  # When the feed began or came back.
+        ("disputed", "i8"),  # Since when the findings dispute the alarm, or NO_STAMP.
+        ("reasons", "i8"),
+        *((name, "f8") for name in ("steps", "longer_steps", "shorter_steps")),  # Counts that fade.
+    ]
+)
+
+
+class _Rules(NamedTuple):
+    tick_s: float
+    shift_s: float  # A fleet that reports in step does so in the middle of a tick, and not at its edge.
+    wanted_samples: float
+    error_limit: float
+    step_s: float  # The model's, or NaN.
+    bounds: Array
+
+
+class _Batch(NamedTuple):
+    measured: Array
+    inputs: Array
+    own_errors: Array
+    last_errors: Array
+    gaps: Array
+    radios: Array
 
 
 class Signal(NamedTuple):
@@ -49,128 +85,218 @@ class Reading(NamedTuple):
 
 
 class Drift(Stored):
-    STORED, depends_on_model = ("state", "signals", "errors", "radios"), True
+    STORED, depends_on_model = ("state",), True
 
-    def __init__(self, info: ModelInfo) -> None:
-        self._info = info
-        self._bounds = np.array([(each.low, each.high) for each in info.ranges.values()])
+    def __init__(self, info: ModelInfo, cadence: Cadence) -> None:
+        self.info, self.cadence = info, cadence
         self.error_limit = ERROR_MARGIN * (info.held_out_error_ratio or math.inf)
+        self._rules = _Rules(
+            tick_s=cadence.drift_tick_s,
+            shift_s=cadence.step_s / 2,
+            wanted_samples=float(_SLOW_SAMPLES) if cadence.drift_tick_s < 4 * cadence.step_s else 0.0,
+            error_limit=self.error_limit,
+            step_s=info.cadence_s or math.nan,
+            bounds=np.array([(each.low, each.high) for each in info.ranges.values()]),
+        )
         self.state = np.zeros(1, _STATE)
-        self.signals = np.zeros((_TICKS, len(info.ranges), 4))
-        self.errors = np.zeros((_TICKS, 2))  # The model's and the last value's.
-        self.radios = np.zeros((_TICKS, len(RADIO_NAMES)))
+        self.state["judged"] = self.state["latest"] = self.state["disputed"] = NO_STAMP
+        self._ticks = Buckets(_REACH, (FIRST_SIGNAL + _SIGNAL_SUMS * len(info.ranges),))
+        self._lead_tick = 0
 
     def observe(self, scores: Scores, radios: Array) -> tuple[Array, list[Reading]]:
         """Fill in `scores.drift`. Gives which samples are misfits, and a reading at each change of the alarm."""
-        is_misfit = np.zeros(len(scores.now), np.bool_)
-        state = self.state, self.signals, self.errors, self.radios, self._bounds, self.error_limit
-        capped = capped_errors(
-            np.stack([scores.of(BOOSTED), scores.of(LAST_VALUE)]), scores.outcome.mbps, scores.features.scale
-        )
-        batch = scores.now, scores.outcome.mbps, scores.features.inputs, capped, radios
+        measured, features, count = scores.outcome.mbps, scores.features, len(scores.samples)
+        own, last = (capped_errors(scores.of(name), measured, features.scale) for name in (BOOSTED, LAST_VALUE))
+        batch, is_misfit = _Batch(measured, features.inputs, own, last, features.gap, radios), np.zeros(count, np.bool_)
+        state = self.state, self._ticks.stamps, self._ticks.newer, self._ticks.rows, self._rules
         changes, done = [], 0
-        while (done := _observe(*state, *batch, done, is_misfit, scores.drift)) < len(scores.now):
-            changes.append(self.read())
+        while (done := _observe(*state, scores.timing, batch, done, is_misfit, scores.drift)) < count:
+            changes.append(self._read(int(self.state["latest"][0])))
+        self._lead_tick = math.floor((scores.timing.lead[-1] + self._rules.shift_s) / self._rules.tick_s)
         return is_misfit, changes
 
     def read(self) -> Reading:
-        signals = []
-        is_text = [False, *(each.vocabulary is not None for each in self._info.inputs)]
-        for (name, trained), sums, text in zip(self._info.ranges.items(), self.signals.sum(0), is_text, strict=True):
+        """Up to the lead, of which the last ticks are not yet judged."""
+        return self._read(self._lead_tick)
+
+    def _read(self, last_tick: int) -> Reading:
+        stretch, signals = self._ticks.between(last_tick - DRIFT_TICKS, last_tick).sum(axis=0), []
+        is_text = [False, *(each.vocabulary is not None for each in self.info.inputs)]
+        by_signal = stretch[FIRST_SIGNAL:].reshape(-1, _SIGNAL_SUMS)
+        for (name, trained), sums, text in zip(self.info.ranges.items(), by_signal, is_text, strict=True):
             if present := sums[_PRESENT]:
                 shift = None if text else ratio(sums[_SUM] / present - trained.mean, trained.deviation)
                 signals.append(Signal(name, float((sums[_BELOW] + sums[_ABOVE]) / present), shift))
         signals.sort(key=lambda each: -(4 * each.outside + abs(each.shift or 0)))
-        misfits = self.radios.sum(axis=0)
+        misfits = stretch[FIRST_RADIO:FIRST_SIGNAL]
         return Reading(
             tuple(name for bit, name in enumerate(REASONS) if self.state["reasons"][0] >> bit & 1),
-            ratio(*self.errors.sum(axis=0)),
+            ratio(stretch[_OWN_ERROR], stretch[_LAST_ERROR]),
             signals,
             [RADIO_NAMES[at] for at in np.argsort(-misfits) if misfits[at] and at < len(RADIO_NAMES) - 1],
         )
+
+    def snapshot(self) -> dict[str, Array]:
+        stamps, sums = self._ticks.saved(int(self.state["judged"][0]) - _LONGEST_TICKS if self._has_begun else NO_STAMP)
+        return super().snapshot() | {"stamps": stamps, "sums": sums, "lead_tick": np.array([self._lead_tick])}
+
+    def restore(self, arrays: Mapping[str, Array], is_same_model: bool = True) -> None:
+        if "sums" in arrays:
+            super().restore(arrays)
+            self._lead_tick = int(arrays["lead_tick"][0])
+            self._ticks.load(arrays["stamps"], arrays["sums"], self._lead_tick)
+
+    @property
+    def _has_begun(self) -> bool:
+        return bool(self.state["judged"][0] != NO_STAMP)
+
+
+@inline
+def _tick(time: float, rules: _Rules) -> int:
+    return math.floor((time + rules.shift_s) / rules.tick_s)
 
 
 @kernel
 def _observe(
     state: Array,
-    signals: Array,
-    errors: Array,
-    radios: Array,
-    bounds: Array,
-    error_limit: float,
-    now: Array,
-    measured: Array,
-    inputs: Array,
-    capped: Array,
-    radio: Array,
+    stamps: Array,
+    newer: Array,
+    ticks: Array,
+    rules: _Rules,
+    timing: Timing,
+    batch: _Batch,
     start: int,
     is_misfit: Array,
     is_on: Array,
 ) -> int:
     """Take samples from `start` until the alarm changes. Gives the place of the first one not taken."""
-    alarm = state[0]
-    while start < len(now):
-        tick = int(now[start] / _TICK_S)
-        if tick > alarm.tick:
-            was_on = alarm.reasons != 0
-            found = _findings(signals, errors, bounds, error_limit, _RELEASE if was_on else 1.0)
-            if tick - alarm.began >= _TICKS and found >= 0:
-                alarm.disputed = (alarm.disputed or tick) if (found != 0) != was_on else 0
-                if (was_on and found) or 0 < alarm.disputed <= tick - HOLD_S // _TICK_S:
-                    alarm.reasons, alarm.disputed = found, 0
-            for passed in range(alarm.tick + 1, min(tick, alarm.tick + _TICKS) + 1):
-                signals[passed % _TICKS] = errors[passed % _TICKS] = radios[passed % _TICKS] = 0
-            if tick - alarm.tick > _TICKS:  # A feed that was away must fill a whole stretch again.
-                alarm.began, alarm.disputed = tick, 0
-            alarm.tick = tick
-            if was_on != (alarm.reasons != 0):
-                return start
+    alarm, times, watermarks = state[0], timing.time, timing.watermark
+    while start < len(times):
+        closed, tick = _tick(watermarks[start], rules) - 1, _tick(times[start], rules)
+        if closed < alarm.judged:  # The feed's clocks were set back.
+            stamps[:], alarm.judged, alarm.latest = NO_STAMP, closed, NO_STAMP
+        if closed > alarm.judged and _judge_until_change(alarm, stamps, ticks, rules, closed):
+            return start
 
-        end, at = start, tick % _TICKS
-        while end < len(now) and now[end] < (tick + 1) * _TICK_S:
-            end += 1
-        end = max(end, start + 1)
-        misfits = is_misfit[start:end]
-        _count(measured[start:end], bounds[0], signals[at, 0], misfits)
-        for row in range(len(inputs)):
-            _count(inputs[row, start:end], bounds[row + 1], signals[at, row + 1], misfits)
-        for i in range(start, end):
-            own, baseline = capped[0, i], capped[1, i]
-            if not math.isnan(baseline):
-                errors[at, 0] += own
-                errors[at, 1] += baseline
-                is_misfit[i] |= own > error_limit * baseline
-            radios[at, radio[i]] += is_misfit[i]
-            is_on[i] = alarm.reasons != 0
+        end = start + 1
+        if times[start] >= watermarks[start]:
+            # The run of samples that share a tick, and between which none is judged.
+            first, judged_from = tick * rules.tick_s - rules.shift_s, (closed + 1) * rules.tick_s - rules.shift_s
+            while (
+                end < len(times)
+                and max(first, watermarks[end]) <= times[end] < first + rules.tick_s
+                and judged_from <= watermarks[end] < judged_from + rules.tick_s
+            ):
+                end += 1
+            row = find(stamps, tick)
+            if row < 0:
+                row = claim(stamps, newer, tick, _tick(timing.lead[start], rules))
+                ticks[row] = 0
+            _add(ticks[row], rules, batch, start, end, is_misfit)
+        is_on[start:end] = alarm.reasons != 0
         start = end
     return start
 
 
-@kernel
-def _count(values: Array, bounds: Array, sums: Array, is_misfit: Array) -> None:
+@inline
+def _add(sums: Array, rules: _Rules, batch: _Batch, start: int, end: int, is_misfit: Array) -> None:
+    _count(batch.measured, start, end, rules.bounds, 0, sums, is_misfit)
+    for row in range(len(batch.inputs)):
+        _count(batch.inputs[row], start, end, rules.bounds, row + 1, sums, is_misfit)
+    for i in range(start, end):
+        own, last, gap = batch.own_errors[i], batch.last_errors[i], batch.gaps[i]
+        if not math.isnan(last):
+            sums[_OWN_ERROR] += own
+            sums[_LAST_ERROR] += last
+            is_misfit[i] |= own > rules.error_limit * last
+        if gap > 0:
+            sums[_STEPS] += 1
+            sums[_LONGER_STEPS] += gap > CADENCE_MARGIN * rules.step_s
+            sums[_SHORTER_STEPS] += gap < rules.step_s / CADENCE_MARGIN
+        sums[FIRST_RADIO + batch.radios[i]] += is_misfit[i]
+
+
+@inline
+def _count(values: Array, start: int, end: int, bounds: Array, signal: int, sums: Array, is_misfit: Array) -> None:
     present = below = above = 0
-    total, low, high = 0.0, bounds[0], bounds[1]
-    for i, value in enumerate(values):
+    total, low, high = 0.0, bounds[signal, 0], bounds[signal, 1]
+    for i in range(np.uint64(start), np.uint64(end)):
+        value = values[i]
         present += value == value
         below += value < low
         above += value > high
         total += value if value == value else 0.0
         is_misfit[i] |= (value < low) | (value > high)
-    sums[_PRESENT] += present
-    sums[_BELOW] += below
-    sums[_ABOVE] += above
-    sums[_SUM] += total
+    at = FIRST_SIGNAL + _SIGNAL_SUMS * signal
+    sums[at + _PRESENT] += present
+    sums[at + _BELOW] += below
+    sums[at + _ABOVE] += above
+    sums[at + _SUM] += total
 
 
 @kernel
-def _findings(signals: Array, errors: Array, bounds: Array, error_limit: float, ease: float) -> int:
-    """A bit for each of REASONS that holds over the stretch, or -1 if it has too few samples to tell."""
-    samples = signals[:, 0, _PRESENT].sum()
-    if samples < _FEWEST_SAMPLES:
-        return -1
-    found = int(errors[:, 0].sum() > ease * error_limit * errors[:, 1].sum())
-    for row in range(len(bounds)):
-        below, above = signals[:, row, _BELOW].sum(), signals[:, row, _ABOVE].sum()
-        if below > ease * SHARE_BELOW * samples or above > ease * SHARE_ABOVE * samples:
-            found |= 4 if row else 2
+def _judge_until_change(alarm: Record, stamps: Array, ticks: Array, rules: _Rules, closed: int) -> bool:
+    """Judge each tick up to `closed` that has samples. Says whether it stopped early, as the alarm changed."""
+    while alarm.judged < closed:
+        if alarm.judged < closed - 1:  # Skip to the next tick with samples.
+            later = stamps[stamps > alarm.judged]
+            alarm.judged = min(later.min(), closed) - 1 if len(later) else closed - 1
+        alarm.judged += 1
+        row = find(stamps, alarm.judged)
+        if row >= 0:
+            was_on = alarm.reasons != 0
+            _judge_cadence(alarm, ticks[row])
+            _judge_stretch(alarm, stamps, ticks, rules)
+            if was_on != (alarm.reasons != 0):
+                return True
+    return False
+
+
+@inline
+def _judge_cadence(alarm: Record, sums: Array) -> None:
+    """By the last ticks that had samples: a feed far slower than the model's fills no stretch."""
+    kept = 1 - 1 / DRIFT_TICKS
+    alarm.steps = kept * alarm.steps + sums[_STEPS]
+    alarm.longer_steps = kept * alarm.longer_steps + sums[_LONGER_STEPS]
+    alarm.shorter_steps = kept * alarm.shorter_steps + sums[_SHORTER_STEPS]
+    if alarm.steps >= _FEWEST_STEPS:
+        limit = 0.5 if alarm.reasons & _CADENCE else 0.75
+        is_off = max(alarm.longer_steps, alarm.shorter_steps) > limit * alarm.steps
+        alarm.reasons = alarm.reasons | _CADENCE if is_off else alarm.reasons & ~_CADENCE
+
+
+@inline
+def _judge_stretch(alarm: Record, stamps: Array, ticks: Array, rules: _Rules) -> None:
+    tick = alarm.judged
+    if tick - alarm.latest > DRIFT_TICKS:  # A feed that was away must fill a whole stretch again.
+        alarm.began, alarm.disputed = tick, NO_STAMP
+    alarm.latest = tick
+    stretch = np.zeros(ticks.shape[1])
+    for age in range(_LONGEST_TICKS):
+        if age >= DRIFT_TICKS and stretch[FIRST_SIGNAL + _PRESENT] >= rules.wanted_samples:
+            break
+        row = find(stamps, tick - age)
+        if row >= 0:
+            for column in range(len(stretch)):
+                stretch[column] += ticks[row, column]
+    if tick - alarm.began + 1 < DRIFT_TICKS or stretch[FIRST_SIGNAL + _PRESENT] < _FEWEST_SAMPLES:
+        return
+    was_on = alarm.reasons & ~_CADENCE != 0
+    found = _findings(stretch, rules, _RELEASE if was_on else 1.0)
+    if (found != 0) == was_on:
+        alarm.disputed = NO_STAMP
+    elif alarm.disputed == NO_STAMP:
+        alarm.disputed = tick
+    if (was_on and found) or NO_STAMP < alarm.disputed <= tick - HOLD_TICKS:
+        alarm.reasons, alarm.disputed = found | alarm.reasons & _CADENCE, NO_STAMP
+
+
+@inline
+def _findings(stretch: Array, rules: _Rules, ease: float) -> int:
+    samples = stretch[FIRST_SIGNAL + _PRESENT]
+    found = _ERROR if stretch[_OWN_ERROR] > ease * rules.error_limit * stretch[_LAST_ERROR] else 0
+    for signal in range(len(rules.bounds)):
+        at = FIRST_SIGNAL + _SIGNAL_SUMS * signal
+        if stretch[at + _BELOW] > ease * SHARE_BELOW * samples or stretch[at + _ABOVE] > ease * SHARE_ABOVE * samples:
+            found |= _INPUT_RANGE if signal else _THROUGHPUT_RANGE
     return found

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -15,7 +14,7 @@ from stream_monitor.monitoring.radios import radios_of
 from stream_monitor.monitoring.windows import Windows
 from stream_monitor.pipeline import Observer, Scores
 from stream_monitor.throttle import THROTTLED
-from throughput_core.clock import LONGEST_GAP_S
+from throughput_core.cadence import EACH_SECOND, Cadence
 from throughput_core.errors import printable
 from throughput_core.features.history import LATE
 from throughput_core.forest.model import Model
@@ -27,6 +26,7 @@ _REASON_TEXTS = {
     "error": "its error is lastingly worse than on its held-out runs",
     "throughput_range": "throughput has left the range it was trained on",
     "input_range": "an input has left the range it was trained on",
+    "cadence": "its samples do not come at the cadence it was trained on",
 }
 
 
@@ -34,39 +34,47 @@ _REASON_TEXTS = {
 class Counts:
     samples: int = 0
     late_samples: int = 0
+    too_late_samples: int = 0
+    future_samples: int = 0
     drift_alarms: int = 0
+    watermark: float | None = None
 
 
 class Monitors(Observer):
-    def __init__(self, model: Model | None, windows: Windows, cells: Cells) -> None:
-        self.windows, self.cells = windows, cells
+    def __init__(self, windows: Windows, cells: Cells) -> None:
+        self.windows, self.cells, self.cadence = windows, cells, EACH_SECOND
         self.drift: Drift | None = None
         self.inputs: Inputs | None = None
         self.lock = threading.Lock()  # Held by whoever reads or changes the figures.
         self.counts = Counts()
-        self._observed_at = time.monotonic()
-        if model:
-            self.use(model)
 
     def parts(self) -> Mapping[str, Stored]:
-        return {"cells": self.cells, **({"drift": self.drift} if self.drift else {})}
+        return {"windows": self.windows, "cells": self.cells, **({"drift": self.drift} if self.drift else {})}
 
-    def use(self, model: Model) -> None:
+    def use(self, model: Model | None, cadence: Cadence) -> None:
         with self.lock:
-            self.drift, self.inputs = Drift(model.info), Inputs(model.info)
+            self.cadence = cadence
+            self.windows.use(cadence)
+            self.cells.use(cadence)
+            is_new = model and not (self.drift and self.drift.info is model.info)
+            if model and is_new:
+                self.inputs = Inputs(model.info)
+            if model and (is_new or (self.drift and self.drift.cadence.drift_tick_s != cadence.drift_tick_s)):
+                self.drift = Drift(model.info, cadence)
 
     def observe(self, scores: Scores) -> None:
-        radios, count = radios_of(scores.samples), len(scores.samples)
+        radios, count, timing = radios_of(scores.samples), len(scores.samples), scores.timing
         with self.lock:
-            if time.monotonic() - self._observed_at > LONGEST_GAP_S:  # The feed's clock closes up a gap this long.
-                self.windows.clear()
-            self._observed_at = time.monotonic()
             is_misfit, changes = self.drift.observe(scores, radios) if self.drift else (np.zeros(count, np.bool_), [])
             collapsed = self.cells.record(scores, is_misfit)
             self.windows.record(scores, radios)
-            self.counts.samples += count
-            self.counts.late_samples += int(np.count_nonzero(scores.features.status == LATE))
             self.counts.drift_alarms += sum(bool(change.reasons) for change in changes)
+            self.counts.watermark = float(timing.watermark[-1])
+            if not scores.is_repeat:
+                self.counts.samples += count
+                self.counts.late_samples += int(np.count_nonzero(scores.features.status == LATE))
+                self.counts.too_late_samples += int(np.count_nonzero(timing.time < timing.watermark))
+                self.counts.future_samples += int(np.count_nonzero(timing.time > timing.lead + self.cadence.lateness_s))
             if self.inputs:
                 self.inputs.record(scores.features.inputs)
         for change in changes:

@@ -60,6 +60,17 @@ class Layout:
         clear(groups)
         return groups
 
+    def rearranged(self, saved: Array, groups: Sequence[str], columns: Sequence[str]) -> Array:
+        """Buckets that were saved with other predictors. Errors that they lack are unknown, and not 0."""
+        buckets = np.tile(self.empty(), (len(saved), 1, 1))
+        known = [at for at, name in enumerate(self.columns) if name in columns]
+        for at, group in enumerate(self.groups):
+            if group in groups:
+                own = saved[:, groups.index(group)]
+                buckets[own[:, columns.index("scored")] > 0, at] = np.nan
+                buckets[:, at, known] = own[:, [columns.index(self.columns[k]) for k in known]]
+        return buckets
+
     def batch(self, scores: Scores, radios: Array) -> Batch:
         bounds = scores.of(LOWER_BOUND), scores.of(UPPER_BOUND)
         predicted = np.stack([scores.of(name) for name in self.predictors])

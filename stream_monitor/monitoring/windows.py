@@ -1,83 +1,120 @@
-"""Errors summed over rolling windows of feed time, and since the start.
+"""Errors summed over rolling windows of event time, and since the start.
 
-Sums are kept for each second and added up when read. Nothing is ever subtracted, so a spike leaves
-no trace once it is out of the window, and a sample costs the same however long the window is.
+A sample counts in the second of its own timestamp, whenever it arrives, and a window ends at the feed's lead. Sums
+are added up when read. Nothing is ever subtracted, so a spike leaves no trace once it is out of the window.
 """
 
 import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
 
+import msgspec
 import numpy as np
 
+from stream_monitor.monitoring.buckets import NO_STAMP, Buckets, claim, find
 from stream_monitor.monitoring.sums import Batch, Layout, Summary, add_groups, add_sample, clear, merged
 from stream_monitor.pipeline import Scores
-from throughput_core.errors import UserError, printable, setting
+from throughput_core.cadence import Cadence, parse_length
+from throughput_core.errors import UserError, setting
 from throughput_core.jit import Array, kernel
 from throughput_core.predictors.predictor import Predictor
+from throughput_core.state.stored import Stored
 
 MAX_WINDOWS = 8
 _BUCKETS = 3600  # A longer window has buckets wider than a second.
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+_OPEN_SECONDS = 256
 
 
-def parse_windows(names: Iterable[str]) -> dict[str, int]:
-    """
-    >>> parse_windows(["90s", "1h"])
-    {'90s': 90, '1h': 3600}
-    """
-    windows = {}
-    for name in names:
-        if not (match := re.fullmatch(r"([1-9]\d{0,5})([smhd])", name)):
-            raise UserError(f"{setting('window')} takes a length such as 30s, 5m or 1h, not '{printable(name)}'")
-        windows[name] = int(match[1]) * _SECONDS[match[2]]
-    if len(windows) > MAX_WINDOWS:
-        raise UserError(f"{setting('window')}: at most {MAX_WINDOWS} windows")
-    return windows
+def _lengths(names: Iterable[str]) -> dict[str, int]:
+    lengths = {name: parse_length(name, "window") for name in names}
+    if len(lengths) > MAX_WINDOWS or any(seconds % 1 for seconds in lengths.values()):
+        raise UserError(f"{setting('window')}: at most {MAX_WINDOWS} windows, each of whole seconds")
+    return {name: int(seconds) for name, seconds in lengths.items()}
 
 
-class Windows:
-    def __init__(self, lengths: Mapping[str, int], predictors: Sequence[Predictor]) -> None:
-        self.lengths, self._layout = lengths, Layout(predictors)
-        self._ring_of = {name: math.ceil(seconds / _BUCKETS) for name, seconds in lengths.items()}
-        self._widths = np.array(sorted(set(self._ring_of.values())), np.float64)
-        self._totals = self._layout.empty()
-        self._rings = np.zeros((len(self._widths), _BUCKETS, *self._totals.shape))
-        self._stamps = np.zeros((len(self._widths), _BUCKETS), np.int64)  # Which bucket of time each holds.
-        self._now = 0.0
-        self.clear()
+def _width(length: int) -> int:
+    return math.ceil(length / _BUCKETS)
 
-    def clear(self) -> None:
-        self._stamps[:] = np.iinfo(np.int64).min
+
+class Windows(Stored):
+    def __init__(self, names: Sequence[str], predictors: Sequence[Predictor]) -> None:
+        """Without `names`, the cadence chooses them."""
+        self._given, self._layout = _lengths(names), Layout(predictors)
+        self.lengths: dict[str, int] = {}
+        self._by_width: dict[int, Buckets] = {}
+        self._totals, self._lead = self._layout.empty(), 0.0
+        self._open = np.empty((_OPEN_SECONDS, *self._totals.shape))
+
+    def use(self, cadence: Cadence) -> None:
+        self.lengths = self._given or _lengths(cadence.windows)
+        widths = sorted(set(map(_width, self.lengths.values())))
+        self._by_width = {width: self._by_width.get(width) or Buckets(_BUCKETS, self._totals.shape) for width in widths}
 
     def record(self, scores: Scores, radios: Array) -> None:
-        _record(self._rings, self._stamps, self._widths, self._totals, scores.now, self._layout.batch(scores, radios))
-        self._now = float(scores.now[-1])
+        rings = tuple((width, each.stamps, each.newer, each.rows) for width, each in self._by_width.items())
+        totals = self._layout.empty() if scores.is_repeat else self._totals
+        _record(rings, totals, self._open, scores.timing.time, scores.timing.lead, self._layout.batch(scores, radios))
+        self._lead = float(scores.timing.lead[-1])
 
     def read(self, name: str) -> Summary:
-        width = self._ring_of[name]
-        ring = int(np.searchsorted(self._widths, width))
-        is_inside = self._stamps[ring] > self._now // width - math.ceil(self.lengths[name] / width)
-        return Summary(merged(self._rings[ring][is_inside]), self._layout)
+        width = _width(length := self.lengths[name])
+        last = math.floor(self._lead / width)
+        return Summary(merged(self._by_width[width].between(last - math.ceil(length / width), last)), self._layout)
 
     def totals(self) -> Summary:
         return Summary(self._totals.copy(), self._layout)
 
+    def snapshot(self) -> dict[str, Array]:
+        names = msgspec.json.encode([self._layout.groups, self._layout.columns])
+        arrays = {"lead": np.array([self._lead]), "names": np.frombuffer(names, np.uint8)}
+        for width, buckets in self._by_width.items():
+            arrays[f"{width}s.stamps"], arrays[f"{width}s.sums"] = buckets.saved(
+                math.floor(self._lead / width) - _BUCKETS
+            )
+        return arrays
+
+    def restore(self, arrays: Mapping[str, Array], is_same_model: bool = True) -> None:
+        if "lead" not in arrays:
+            return
+        self._lead, (groups, columns) = float(arrays["lead"][0]), msgspec.json.decode(arrays["names"].tobytes())
+        for width, buckets in self._by_width.items():
+            if f"{width}s.sums" in arrays:
+                sums = self._layout.rearranged(arrays[f"{width}s.sums"], groups, columns)
+                buckets.load(arrays[f"{width}s.stamps"], sums, math.floor(self._lead / width))
+
 
 @kernel
-def _record(rings: Array, stamps: Array, widths: Array, totals: Array, now: Array, batch: Batch) -> None:
+def _record(
+    rings: tuple[tuple[int, Array, Array, Array], ...],
+    totals: Array,
+    sums: Array,
+    times: Array,
+    lead: Array,
+    batch: Batch,
+) -> None:
     # Each second is summed once, then merged into every ring and the totals.
-    second, sample = np.empty_like(totals), np.empty(totals.shape[1])
-    clear(second)
-    for i in range(len(now)):
-        add_sample(second, batch, i, sample)
-        if i + 1 == len(now) or int(now[i + 1]) != int(now[i]):
-            for ring, width in enumerate(widths):
-                stamp = int(now[i] / width)
-                bucket = rings[ring, stamp % _BUCKETS]
-                if stamps[ring, stamp % _BUCKETS] != stamp:
-                    stamps[ring, stamp % _BUCKETS] = stamp
-                    clear(bucket)
-                add_groups(bucket, second)
-            add_groups(totals, second)
-            clear(second)
+    seconds, sample = np.full(_OPEN_SECONDS, NO_STAMP), np.empty(totals.shape[1])
+    for i, time in enumerate(times):
+        second = math.floor(time)
+        place = second % _OPEN_SECONDS
+        if seconds[place] != second:
+            if seconds[place] != NO_STAMP:
+                _close(rings, totals, sums[place], seconds[place], lead[i])
+            seconds[place] = second
+            clear(sums[place])
+        add_sample(sums[place], batch, i, sample)
+    for place, second in enumerate(seconds):
+        if second != NO_STAMP:
+            _close(rings, totals, sums[place], second, lead[-1])
+
+
+@kernel
+def _close(
+    rings: tuple[tuple[int, Array, Array, Array], ...], totals: Array, sums: Array, second: int, lead: float
+) -> None:
+    for width, stamps, newer, rows in rings:
+        row = find(stamps, second // width)
+        if row < 0:
+            row = claim(stamps, newer, second // width, math.floor(lead / width))
+            clear(rows[row])
+        add_groups(rows[row], sums)
+    add_groups(totals, sums)

@@ -14,9 +14,8 @@ from stream_monitor.reports.description import reading_tables, throughput_table
 from stream_monitor.reports.groups import largest
 from stream_monitor.reports.page import Section
 from stream_monitor.reports.plots import THROUGHPUT_AXIS
-from throughput_core.clock import FeedClock
-from throughput_core.fields import FIELDS, LATITUDE, LONGITUDE, THROUGHPUT, UE
-from throughput_core.samples import keys, numbers
+from throughput_core.fields import FIELDS, LATITUDE, LONGITUDE, THROUGHPUT
+from throughput_core.samples import numbers
 
 _STEPS = 400
 
@@ -25,7 +24,7 @@ def sections(description: Description) -> Iterator[Section]:
     samples, measured = description.samples, numbers(description.samples, THROUGHPUT)
     yield throughput_table(description)
 
-    now = FeedClock().advance(next(in_turn([samples])).times, keys(samples[UE]))
+    now = next(in_turn([samples])).elapsed
     step = max(np.ceil(now[-1] / _STEPS), 1)
     low, median, high = pd.Series(measured).groupby(now // step).quantile([0.1, 0.5, 0.9]).unstack().T.to_numpy()
     x = plots.time_axis(np.unique(now // step) * step)

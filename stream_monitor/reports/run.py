@@ -9,7 +9,6 @@ from stream_monitor.monitoring.sums import ALL, Scope, Summary
 from stream_monitor.reports.tables import FIGURE_COLUMNS, Table, figure_cells, number
 from stream_monitor.status import Status
 from throughput_core.accuracy import ADAPTIVE, LAST_VALUE
-from throughput_core.features.history import HISTORY_RULE
 
 
 @dataclass(frozen=True)
@@ -46,13 +45,14 @@ class RunView:
 
     def verdict(self) -> str:
         counts, whole = self.monitors.counts, self.monitors.windows.totals().all
+        rule = self.monitors.cadence.history_rule
         baseline, own = whole.figures(LAST_VALUE), whole.figures(ADAPTIVE)
         if not counts.samples:
             return "No sample was scored."
         if not baseline:
-            return f"Of {counts.samples:,} samples, none followed another of its UE: {HISTORY_RULE}."
+            return f"Of {counts.samples:,} samples, none followed another of its UE: {rule}."
         opening = f"Over the {whole.scored:,} of {counts.samples:,} samples that followed another of their UE,"
-        hint = f" Most did not: {HISTORY_RULE}." if whole.scored < counts.samples / 2 else ""
+        hint = f" Most did not: {rule}." if whole.scored < counts.samples / 2 else ""
         if not own:
             return f"{opening} the last value's MAE is {number(baseline.mae)} Mbit/s.{hint}"
         skill = own.skill(baseline) or 0

@@ -35,7 +35,7 @@ class RunReport:
 
     def write(self, scores: Scores, origins: Origins) -> None:
         columns = scores.mbps | {
-            "now": scores.now,
+            "now": scores.timing.elapsed,
             "measured": scores.outcome.mbps,
             ACTIVE: scores.outcome.active != 0,
             "drift": scores.drift.astype(float),

@@ -3,6 +3,7 @@
 from batch_trainer.fitting.training import Training
 from stream_monitor.reports.tables import FIGURE_COLUMNS, Table, figure_cells, interval, number, setting_rows
 from throughput_core.accuracy import BOOSTED, LAST_VALUE, ratio
+from throughput_core.cadence import spelled
 
 
 def verdict(training: Training) -> str:
@@ -43,4 +44,9 @@ def settings_table(training: Training) -> Table:
     info = training.model.info
     inputs = [*(["each UE's history"] if training.model.history else []), *(each.name for each in info.inputs)]
     title = f"Settings, best of {len(training.search.trials)} trials"
-    return Table(title, ["Setting", "Value"], setting_rows(info.settings), f"Inputs: {', '.join(inputs)}.")
+    return Table(
+        title,
+        ["Setting", "Value"],
+        setting_rows(info.settings),
+        f"Cadence: {spelled(training.data.cadence.step_s)}. Inputs: {', '.join(inputs)}.",
+    )

@@ -16,6 +16,8 @@ _SLOW_BATCH_S = 0.5
 
 
 class FileSource:
+    is_topic = False
+
     def __init__(self, logs: Logs, status: Status, speed: float | None = None, loop: bool = False) -> None:
         if logs.is_live and loop:
             raise UserError("standard input cannot be played again, so it cannot loop")
@@ -26,11 +28,10 @@ class FileSource:
         self._logs.options = self._options.for_inputs(inputs)
 
     def run(self, daemon: Daemon) -> None:
-        self.read_inputs(daemon.pipeline.inputs)
         self.status.waiting_for = None
         played = playback.paced(playback.in_turn(self._logs, self._loop), self._speed, daemon.requests.stop)
         size = _SMALL_BATCH_ROWS
-        for samples, times in prefetch(played, keep_waiting=daemon.heartbeat):
+        for samples, times, _ in prefetch(played, keep_waiting=daemon.heartbeat):
             start = 0
             while start < len(times) and daemon.heartbeat():
                 began = time.monotonic()

@@ -13,7 +13,7 @@ from batch_trainer.fitting.training import train
 from harness.faults import ORIGIN, fault_run
 from harness.ports import free_port
 from harness.product import Running, read_scores, wait_for
-from replay.playback import Played, as_fleet
+from replay.playback import as_fleet
 from tests.kafka.test_messages import drain
 from throughput_core.wire import json_rows
 
@@ -27,7 +27,7 @@ def messages(samples):
 
 def test_crashes_a_broker_restart_and_a_rebalance_lose_no_sample(broker, model_file, feed, tmp_path):
     fleet = as_fleet(feed, 100)
-    played = [Played(s[at : at + 2000], t[at : at + 2000]) for s, t in fleet for at in range(0, len(t), 2000)]
+    played = [each.part(at, at + 2000) for each in fleet for at in range(0, len(each.times), 2000)]
     disturbed, calm = fault_run(broker, tmp_path, model_file, played, kills=3)
     once = disturbed.drop_duplicates(ORIGIN).sort_values(ORIGIN, ignore_index=True)
     assert len(once) == len(calm) == 40_000

@@ -7,7 +7,7 @@ import pytest
 
 from batch_trainer.data.dataset import Dataset
 from batch_trainer.fitting.training import train
-from replay.playback import as_fleet, in_turn
+from replay.playback import as_fleet
 from replay.simulator import simulate
 from tests.support import process, scrape, service
 from throughput_core.forest.model import FORMAT, Model
@@ -40,8 +40,8 @@ def steady(_, samples):
 )
 def test_the_alarm_comes_on_within_five_minutes_with_its_reason_and_clears(model, caplog, ues, name, change, reason):
     daemon = service(model)
-    scores = daemon.pipeline.process(*next(in_turn([changed(simulate(ues, 1100, seed=4), name, change)])))
-    alarmed = scores.now[scores.drift == 1]
+    scores = process(daemon, changed(simulate(ues, 1100, seed=4), name, change))
+    alarmed = scores.timing.elapsed[scores.drift == 1]
     assert 340 < alarmed.min() < 600 and 700 < alarmed.max() < 1000
     assert daemon.monitors.counts.drift_alarms == 1
     assert reason in caplog.text and "Cells most affected: simulated-cell" in caplog.text
@@ -66,7 +66,7 @@ def test_one_absurd_sample_does_not_make_a_healthy_cell_look_collapsed(at):
 def test_the_alarm_stays_quiet_on_a_steady_fleet(model, feed):
     daemon = service(model)
     for played in as_fleet(feed, 1000):
-        daemon.pipeline.process(*played)
+        process(daemon, played.samples)
     assert (daemon.monitors.counts.samples, daemon.monitors.counts.drift_alarms) == (400_000, 0)
 
 

@@ -44,7 +44,7 @@ class Peak(FeatureGroup):
     def __init__(self, series):
         self.series = SideTable(np.dtype([("peak", "f4")]), series)
 
-    def advance(self, context, mbps, core, out):
+    def advance(self, context, mbps, core, scaling, out):
         peaks = self.series.rows["peak"]
         for i, slot in enumerate(core.slots):
             out[0, i] = peaks[slot] / core.scale[i]

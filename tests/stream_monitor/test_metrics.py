@@ -68,7 +68,7 @@ def test_an_undefined_figure_is_absent_and_a_silent_feed_leaves_no_gauges(tmp_pa
 def test_promtool_is_content_and_the_reference_lists_exactly_what_is_exported(model, feed):
     daemon = service(model, Status(kafka=KafkaStatus()), river="auto", windows=["1h"])
     daemon.view.tally.impossible_readings["cqi"] += 1
-    process(daemon, with_column(feed[:400], "active", np.arange(400) % 2 == 0))
+    process(daemon, with_column(feed, "active", np.arange(len(feed)) % 2 == 0))
     metrics = scrape(daemon)
     lint = subprocess.run([program("promtool"), "check", "metrics"], input=metrics.text, capture_output=True, text=True)
     assert (lint.returncode, lint.stderr) == (0, "")

@@ -7,9 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.throughput_core.reference_features import READINGS, features_of
-from throughput_core.clock import FeedClock
+from throughput_core.cadence import Cadence
 from throughput_core.features.context import Context, Outcome
+from throughput_core.features.daily import Daily
+from throughput_core.features.groups import standard_history
 from throughput_core.features.history import CORE_FEATURES, FIRST, FOLLOWS, LATE, History
+from throughput_core.features.scaling import Scaling
 from throughput_core.state.keytable import KeyTable
 
 NAN = float("nan")
@@ -93,29 +96,32 @@ def test_a_large_table_reuses_the_rows_of_silent_keys():
     assert (len(table), table.evictions) == (30_001, 0)
 
 
-@pytest.mark.parametrize(
-    "wrong", [lambda t: t + 86_400, lambda t: t + 200, lambda t: 0 * t, lambda t: t * 1000, lambda t: -t]
-)
-@pytest.mark.parametrize("place", [0, 2])
-def test_one_wrong_clock_neither_races_nor_freezes_feed_time(wrong, place):
-    seconds = 1.7e9 + np.arange(900.0)
-    times = np.insert(np.column_stack([seconds] * 2), place, wrong(seconds), axis=1)
-    now = FeedClock().advance(times.ravel(), np.tile(np.arange(1, 4, dtype=np.uint64), 900))[2::3]
-    assert now[-1] == pytest.approx(899, abs=5)
-    assert np.diff(now).max() <= 2
+def test_at_100_ms_a_burst_is_in_mbit_and_on_a_slow_feed_the_limits_stretch():
+    def last_features(step_s):
+        samples = pa.record_batch({"ue_id": ["a"] * 21, "time": step_s * np.arange(21), "throughput_mbps": [50.0] * 21})
+        (history := History(1)).rescale(Scaling.of(Cadence.of(step_s)))
+        values = history.advance(Context.of(samples, ()), Outcome.of(samples), np.zeros(21)).values
+        return [values[CORE_FEATURES.index(name), -1] for name in ("burst_mbit", "since_pause_s")]
+
+    assert last_features(0.1) == pytest.approx([100, 2])
+    assert last_features(900.0) == [50 * 20 * 900, 20 * 900]
 
 
-@pytest.mark.parametrize("ahead", [200, 600, 86_400])
-def test_a_ue_that_uploads_in_bursts_cannot_outvote_the_fleet(ahead):
-    times, ues = [], []
-    for second in range(600):
-        burst = range(second + ahead - 59, second + ahead + 1) if second % 60 == 59 else ()
-        times += [*[second] * 20, *burst]
-        ues += [*range(1, 21), *[99] * len(burst)]
-    now = FeedClock().advance(np.array(times, float), np.array(ues, np.uint64))
-    assert (now[-1], np.diff(now).max()) == (599, 1)
-
-
-def test_feed_time_keeps_short_gaps_and_closes_long_ones():
-    now = FeedClock().advance(np.r_[0:10, 100:110, 1e6 : 1e6 + 10], np.ones(30, np.uint64))
-    assert (now[19], now[-1]) == (109, 117)
+@pytest.mark.parametrize("step_s", [1, 300, 900, 3600])
+def test_slow_feeds_know_the_hour_and_yesterdays_course(step_s):
+    times = 1_767_225_600 + step_s * np.arange(600.0)
+    rates = 10 + times % 86_400 // 3600 + times % (10 * 86_400) // 86_400 / 2
+    samples, history = (
+        pa.record_batch({"ue_id": ["a"] * 600, "time": times, "throughput_mbps": rates}),
+        standard_history(1),
+    )
+    history.rescale(Scaling.of(Cadence.of(step_s)))
+    features = history.advance(Context.of(samples, ()), Outcome.of(samples), np.zeros(600))
+    hour, yesterday, change = (features.values[history.names.index(name)] for name in Daily.features)
+    if step_s == 1:
+        assert np.isnan([hour, yesterday, change]).all()
+        return
+    day = 86_400 // step_s
+    assert hour == pytest.approx(times % 86_400 / 3600) and np.isnan(yesterday[:day]).all()
+    assert (features.last + features.scale * yesterday)[day:] == pytest.approx(rates[:-day], abs=1e-4)
+    assert (features.scale * change)[day + 1 :] == pytest.approx(np.diff(rates[:-day]), abs=1e-4)

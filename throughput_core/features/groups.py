@@ -1,9 +1,10 @@
 """The features beyond the core ones. A new group is added here, and models find its features by name."""
 
 from throughput_core.defaults import DEFAULT_MAX_UES
+from throughput_core.features.daily import Daily
 from throughput_core.features.history import FeatureGroup, History
 
-FEATURE_GROUPS: tuple[type[FeatureGroup], ...] = ()
+FEATURE_GROUPS: tuple[type[FeatureGroup], ...] = (Daily,)
 
 
 def standard_history(max_ues: int = DEFAULT_MAX_UES) -> History:

@@ -9,13 +9,12 @@ import numpy as np
 
 from throughput_core.features import place, readings, throughput, timing
 from throughput_core.features.context import Context, Outcome, unmeasured
+from throughput_core.features.scaling import Scaling
 from throughput_core.jit import Array, Record, inline, kernel
 from throughput_core.state.keytable import KeyTable
 from throughput_core.state.stored import Stored
 
-EXPIRY_S = 300.0
-HISTORY_RULE = f"a UE's rows must be oldest first, and at most {EXPIRY_S:.0f} s apart"
-IDLE_MBPS = 0.01  # Keep-alives and signalling stay below this, whatever the `active` field says.
+_IDLE = 0.01  # Keep-alives and signalling stay below this share of the floor, whatever the `active` field says.
 _LATE_PATIENCE = 3  # This many late samples in a row mean that the UE's clock was set back.
 
 # What a sample is to its series' history.
@@ -39,6 +38,7 @@ class Features(NamedTuple):
     inputs: Array  # Those last rows.
     last: Array  # The series' previous throughput; NaN unless the sample FOLLOWS.
     scale: Array
+    gap: Array  # Since the series' previous sample, however long ago; NaN if there is none.
     status: Array
     follows_active: Array  # Whether the previous sample carried traffic.
     slots: Array  # The series' row in the table, for others who keep something for each series.
@@ -46,7 +46,7 @@ class Features(NamedTuple):
     @classmethod
     def empty(cls, names: int, inputs: int, count: int) -> "Features":
         values = np.empty((names + inputs, count), np.float32)
-        about = np.empty(count), np.empty(count), np.empty(count, np.uint8), np.empty(count, np.bool_)
+        about = np.empty(count), np.empty(count), np.empty(count), np.empty(count, np.uint8), np.empty(count, np.bool_)
         return cls(values, values[names:], *about, np.empty(count, np.uint32))
 
 
@@ -60,7 +60,7 @@ class FeatureGroup(Stored):
     def __init__(self, series: KeyTable) -> None: ...
 
     @abstractmethod
-    def advance(self, context: Context, mbps: Array, core: Features, out: Array) -> None:
+    def advance(self, context: Context, mbps: Array, core: Features, scaling: Scaling, out: Array) -> None:
         """Fill a row of `out` for each feature. Remember each sample only after that, unless `mbps` is NaN."""
 
 
@@ -68,7 +68,8 @@ class History(Stored):
     """It does not depend on the model, so it outlives a reload."""
 
     def __init__(self, max_ues: int, groups: Sequence[type[FeatureGroup]] = ()) -> None:
-        self.series = KeyTable(_SERIES, max_ues, idle_s=EXPIRY_S)
+        self.series = KeyTable(_SERIES, max_ues, idle_s=0)
+        self.rescale(Scaling.of())
         self._groups = [group(self.series) for group in groups]
         self.names = (*CORE_FEATURES, *(name for group in groups for name in group.features))
         # Rows are gathered in a small block and then turned, which keeps the writes in cache.
@@ -77,6 +78,10 @@ class History(Stored):
 
     def parts(self) -> dict[str, Array | Stored]:
         return {"series": self.series, **{group.name: group for group in self._groups}}
+
+    def rescale(self, scaling: Scaling) -> None:
+        self._scaling = scaling
+        self.series.idle_s = 2 * scaling.expiry_s  # A series' own times decide; some send theirs in bursts.
 
     def describe(self, context: Context, out: Features | None = None) -> Features:
         """Each sample's features, with nothing remembered. `out` is room for them, to use again."""
@@ -98,10 +103,12 @@ class History(Stored):
         self, context: Context, outcome: Outcome, slots: Array, is_new: Array, out: Features | None
     ) -> Features:
         features = out or Features.empty(len(self.names), len(context.inputs), len(slots))
-        _advance(self.series.rows, *self._scratch, slots, is_new, context, outcome, features)
+        _advance(self.series.rows, *self._scratch, slots, is_new, context, outcome, self._scaling, features)
         row = len(CORE_FEATURES)
         for group in self._groups:
-            group.advance(context, outcome.mbps, features, features.values[row : row + len(group.features)])
+            group.advance(
+                context, outcome.mbps, features, self._scaling, features.values[row : row + len(group.features)]
+            )
             row += len(group.features)
         return features
 
@@ -116,6 +123,7 @@ def _advance(
     is_new: Array,
     context: Context,
     outcome: Outcome,
+    scaling: Scaling,
     out: Features,
 ) -> None:
     time, latitude, longitude, cell, radio = (
@@ -140,19 +148,20 @@ def _advance(
                 spare[0] = series
                 series = spare[0]
             gap = np.rint((time[i] - series.time) * 1000) / 1000
-            out.status[i] = status = _status(series, gap)
+            out.gap[i] = gap if series.count else np.nan
+            out.status[i] = status = _status(series, gap, scaling.expiry_s)
             out.follows_active[i] = status == FOLLOWS and not series.was_idle
             if status == FOLLOWS:
-                scale = throughput.scale_of(series)
+                scale = throughput.scale_of(series, scaling.floor_mbps)
                 out.last[i], out.scale[i] = series.last, scale
                 throughput.describe(series, scale, x)
-                timing.describe(series, gap, scale, x)
-                place.follow(series, gap, latitude[i], longitude[i], cell[i], x)
+                timing.describe(series, gap, scale, scaling, x)
+                place.follow(series, gap, latitude[i], longitude[i], cell[i], scaling.step_s, x)
                 readings.follow(series, radio, i, x)
                 # Only now is the target touched.
                 series.count = min(series.count + 1, 1000)
                 throughput.remember(series, scale, mbps)
-                timing.remember(series, gap, scale, mbps)
+                timing.remember(series, gap, scale, mbps, scaling)
             else:
                 out.last[i] = out.scale[i] = np.nan
                 for feature in range(block_values.shape[1]):
@@ -161,11 +170,11 @@ def _advance(
                     continue
                 series.count, series.late = 1, 0
                 throughput.begin(series, mbps)
-                timing.begin(series, mbps)
+                timing.begin(series, mbps, scaling)
                 place.begin(series, latitude[i], longitude[i], cell[i])
                 readings.begin(series, radio, i)
             series.time, series.last = time[i], mbps
-            series.was_idle = outcome.active[i] == 0 or mbps <= IDLE_MBPS
+            series.was_idle = outcome.active[i] == 0 or mbps <= _IDLE * scaling.floor_mbps
         for feature in range(block_values.shape[1]):
             column = out.values[feature, start : start + size]
             for j in range(size):
@@ -173,11 +182,11 @@ def _advance(
 
 
 @inline
-def _status(series: Record, gap: float) -> int:
+def _status(series: Record, gap: float, expiry_s: float) -> int:
     series.late = series.late + 1 if gap < 0 else 0
-    if series.count == 0 or gap > EXPIRY_S:
+    if series.count == 0 or gap > expiry_s:
         return FIRST
     if gap >= 0:
         return FOLLOWS
     # A history of one far-future sample is dropped at once.
-    return FIRST if series.late >= _LATE_PATIENCE or (series.count == 1 and gap < -EXPIRY_S) else LATE
+    return FIRST if series.late >= _LATE_PATIENCE or (series.count == 1 and gap < -expiry_s) else LATE

@@ -15,9 +15,9 @@ def begin(series: Record, latitude: float, longitude: float, cell: int) -> None:
 
 
 @inline
-def follow(series: Record, gap: float, latitude: float, longitude: float, cell: int, x: Record) -> None:
+def follow(series: Record, gap: float, latitude: float, longitude: float, cell: int, step_s: float, x: Record) -> None:
     x.moved_before = series.moved
     x.moved = series.moved = abs(latitude - series.latitude) + abs(longitude - series.longitude)
-    series.since_handover = min(series.since_handover + gap, 30) if cell == series.cell else 0
+    series.since_handover = min(series.since_handover + gap, 30 * max(step_s, 1.0)) if cell == series.cell else 0
     x.since_handover_s = series.since_handover if cell else np.nan
     series.latitude, series.longitude, series.cell = latitude, longitude, cell

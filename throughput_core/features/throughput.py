@@ -4,7 +4,6 @@ import numpy as np
 
 from throughput_core.jit import Record, inline
 
-SCALE_FLOOR_MBPS = 1.0
 _LAGS = 8
 _AVERAGING = (0.5, 0.2, 0.05, 0.01)
 _OVER_2, _OVER_5, _OVER_20, _OVER_100 = range(len(_AVERAGING))
@@ -33,8 +32,8 @@ def begin(series: Record, mbps: float) -> None:
 
 
 @inline
-def scale_of(series: Record) -> float:
-    scale: float = 0.4 * series.last + 0.3 * (series.averages[_OVER_5] + series.averages[_OVER_20]) + SCALE_FLOOR_MBPS
+def scale_of(series: Record, floor_mbps: float) -> float:
+    scale: float = 0.4 * series.last + 0.3 * (series.averages[_OVER_5] + series.averages[_OVER_20]) + floor_mbps
     return scale
 
 

@@ -11,9 +11,11 @@ import msgspec
 import numpy as np
 
 from throughput_core.accuracy import LAST_VALUE, Figures
+from throughput_core.cadence import Cadence
 from throughput_core.errors import UserError, printable
 from throughput_core.features.history import FOLLOWS, Features
 from throughput_core.features.inputs import Input
+from throughput_core.features.scaling import Scaling
 from throughput_core.fields import THROUGHPUT
 from throughput_core.forest.trees import Forest
 from throughput_core.jit import Array
@@ -26,7 +28,7 @@ FORMAT = Format("model", version=2, max_bytes=256 << 20)
 # The heads of a forest. MEAN is RF-LS-BPT; the quantiles serve `adaptive` and its interval.
 HEADS = MEAN, MEDIAN, LOWER, UPPER = range(4)
 
-DRIFT_STRETCH_S = 180
+DRIFT_TICKS = 18  # The stretch that the drift alarm judges, and that the trained ranges allow for.
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -63,6 +65,8 @@ class ModelInfo(msgspec.Struct, frozen=True):
     held_out: dict[str, Figures]
     held_out_error_ratio: float | None  # Boosted over last value, by `capped_errors`.
     ranges: dict[str, Range]  # Throughput, then each input.
+    cadence_s: float | None = None  # Format version 1 has none, and its features take every step for a second.
+    scale_floor_mbps: float = 1.0
 
 
 class Evaluation(NamedTuple):
@@ -103,6 +107,10 @@ class Model:
         for array in self._arrays().values():
             digest.update(array.tobytes())
         return digest.hexdigest()[:12]
+
+    @property
+    def scaling(self) -> Scaling:
+        return Scaling.of(Cadence.of(self.info.cadence_s or 1), self.info.scale_floor_mbps)
 
     @property
     def history_features(self) -> tuple[str, ...]:

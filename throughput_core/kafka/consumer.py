@@ -1,5 +1,6 @@
 """One member of a consumer group, reading one topic. Partitions are known by their numbers."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -86,6 +87,10 @@ class Consumer:
             self._on_fetched,
         )
         self._silent_since: dict[int, float] = {}  # For each broker that owes the answer to a fetch.
+        self._readable_end: dict[int, int] = {}
+        self._fetched_at: dict[int, float] = {}
+        self._latest_fetch_at = -math.inf
+        self._waits_for_commits = self._settings["isolation_level"] == "read_committed"
         self._patience_s = (self._consumer.config["fetch_max_wait_ms"] + _TIMEOUT_MS) / 1000
 
     def join(self) -> None:
@@ -117,7 +122,10 @@ class Consumer:
 
     def read_from(self, partition: int, offset: int) -> None:
         self._consumer.seek(self._named(partition), offset)
-        self._consumer.resume(self._named(partition))
+        self.pause(partition, is_paused=False)
+
+    def pause(self, partition: int, is_paused: bool) -> None:
+        (self._consumer.pause if is_paused else self._consumer.resume)(self._named(partition))
 
     def pause_all(self) -> None:
         self.epoch += 1
@@ -158,6 +166,12 @@ class Consumer:
     def position(self, partition: int) -> int:
         """Past the last message polled, and past transaction markers and aborted messages after it."""
         return int(self._consumer._subscription.assignment[self._named(partition)].position.offset)
+
+    def is_read(self, partition: int) -> bool:
+        """Whether all that it held has been polled, as of about the latest fetch of any partition."""
+        fetched_at = self._fetched_at.get(partition, -math.inf)
+        is_current = fetched_at >= self._latest_fetch_at - self._patience_s / 3
+        return is_current and self.position(partition) >= self._readable_end.get(partition, math.inf)
 
     def last_seen_end(self, partition: int) -> int:
         return self._consumer.highwater(self._named(partition)) or 0
@@ -233,6 +247,11 @@ class Consumer:
 
     def _on_fetched(self, broker: int, offsets: Mapping[TopicPartition, int], sent_at: float, response: Any) -> None:
         self._silent_since.pop(broker, None)
+        for answer in (each for topic in response.responses for each in topic.partitions if not each.error_code):
+            end = answer.last_stable_offset if self._waits_for_commits else answer.high_watermark
+            self._readable_end[answer.partition_index] = end
+        self._fetched_at |= {each.partition: sent_at for each in offsets}  # Those left out of it have not changed.
+        self._latest_fetch_at = max(self._latest_fetch_at, sent_at)
         self._handle_fetch(broker, offsets, sent_at, response)
 
     def _on_revoked(self) -> None:

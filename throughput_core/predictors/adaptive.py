@@ -14,9 +14,10 @@ import numpy as np
 from throughput_core.accuracy import ADAPTIVE, BOUNDS
 from throughput_core.features.context import unmeasured
 from throughput_core.features.history import CORE_FEATURES, FIRST, FOLLOWS, Features
+from throughput_core.features.scaling import Scaling
 from throughput_core.forest.model import LOWER, MEAN, MEDIAN, UPPER, Evaluation, Model
 from throughput_core.jit import Array, Record, inline, kernel
-from throughput_core.predictors import interval
+from throughput_core.predictors import fallback, interval
 from throughput_core.predictors.predictor import Predictor, Questions
 from throughput_core.state.keytable import KeyTable, SideTable
 from throughput_core.target import to_change, to_mbps
@@ -32,7 +33,7 @@ _GRID_FEATURES = tuple(dict.fromkeys(name for grid in _GRIDS for name in grid))
 _GRID_AXES = tuple((_GRID_FEATURES.index(across), _GRID_FEATURES.index(down)) for across, down in _GRIDS)
 _GRID_ROWS = tuple(map(CORE_FEATURES.index, _GRID_FEATURES))
 _GRID_SIDE = 32
-_LAST_ROW, _GAP_ROW = map(CORE_FEATURES.index, ("last", "gap_s"))
+_LAST_ROW = CORE_FEATURES.index("last")
 
 _MEAN_TERM, _LEAF_TERM, _GRID_TERM, _MEDIAN_TERM = range(4)
 _FIRST_WEIGHTS = (0.15, 0.6, 0.6, 0.0)
@@ -47,11 +48,13 @@ _LEAST_ERROR = 0.01  # In units of the scale, like every error here.
 _SIGN_FROM = 0.1  # Smaller errors get proportionally smaller steps.
 _USUAL_ERROR = 0.2  # Before anything has been seen.
 _TRUSTED_ERROR = 1.5  # Times the fleet's.
-_FLOOD_GAP_S = 0.1
+_FLOOD_GAP = 0.1  # In steps of the cadence.
 
 # `error` and `gap` are running means.
 _SERIES = np.dtype([(name, "f4") for name in (*interval.STATE, "error", "gap")])
-_FLEET = np.dtype([("weights", "f8", len(_FIRST_WEIGHTS)), *((name, "f8") for name in (*interval.STATE, "error"))])
+_FLEET = np.dtype(
+    [("weights", "f8", len(_FIRST_WEIGHTS)), *((name, "f8") for name in (*interval.STATE, *fallback.STATE, "error"))]
+)
 
 
 class Adaptive(Predictor):
@@ -64,7 +67,7 @@ class Adaptive(Predictor):
 
     def use(self, model: Model) -> None:
         """Corrections to other trees mean nothing, so it starts afresh."""
-        self._model = model
+        self._model, self._scaling = model, model.scaling
         self.leaves = np.zeros_like(model.main.leaf_values[model.median_trees])
         self.grids = np.zeros((len(_GRIDS), _GRID_SIDE, _GRID_SIDE), np.float32)
         self.fleet = np.zeros(1, _FLEET)
@@ -80,7 +83,8 @@ class Adaptive(Predictor):
     def predict_then_learn(self, questions: Questions, measured: Array) -> Array:
         answers = np.empty((1 + len(BOUNDS), len(questions)))
         state = self.leaves, self.grids, self.fleet, self.series.rows
-        _predict_then_learn(*state, questions.features, questions.evaluated_by(self._model), measured, answers)
+        model = bool(self._model.history), self._scaling
+        _predict_then_learn(*state, questions.features, questions.evaluated_by(self._model), *model, measured, answers)
         return answers
 
 
@@ -92,10 +96,17 @@ def _predict_then_learn(
     table: Array,
     features: Features,
     trees: Evaluation,
+    from_history: bool,
+    scaling: Scaling,
     measured: Array,
     answers: Array,
 ) -> None:
-    fleet, heads, leaves, places = state[0], trees.heads, trees.leaves, _grid_places(features.values)
+    fleet, heads, leaves, places = (
+        state[0],
+        trees.heads,
+        trees.leaves,
+        _grid_places(features.values, scaling.floor_mbps),
+    )
     for i in range(len(measured)):
         series, follows_active = table[features.slots[i]], features.follows_active[i]
         is_new = features.status[i] == FIRST or series.error == 0  # Zero after a change of model.
@@ -107,24 +118,31 @@ def _predict_then_learn(
             terms = _clipped(heads[MEAN, i] - median, 2.0), leaf_term, grid_term, median
             change = _corrected(fleet.weights, terms)
             stretch = interval.stretch(fleet, series, follows_active, is_new)
-        low, high = interval.bounds(change, median - heads[LOWER, i], heads[UPPER, i] - median, stretch)
-        answers[_PREDICTION, i] = to_mbps(anchor, scale, change, 0.0)
+        has_last = from_history and trees.is_main[i]
+        answer = 0.0 if has_last and fleet.is_fallen_back else change
+        low, high = interval.bounds(answer, median - heads[LOWER, i], heads[UPPER, i] - median, stretch)
+        answers[_PREDICTION, i] = to_mbps(anchor, scale, answer, 0.0)
         answers[_LOWER_BOUND, i] = lower = to_mbps(anchor, scale, low, 0.0)
         answers[_UPPER_BOUND, i] = upper = to_mbps(anchor, scale, high, 0.0)
 
         if not math.isfinite(measured[i]):
             continue
         if is_new:
-            series.error, series.gap = fleet.error, _FLOOD_GAP_S
+            series.error, series.gap = fleet.error, _FLOOD_GAP
             interval.begin(series)
         if trees.is_main[i]:
             error = to_change(anchor, scale, measured[i]) - change
             # A series that errs far more than the fleet, or floods the feed, teaches it little.
-            calm = min(series.gap * (1 / _FLOOD_GAP_S), 1.0)
+            calm = min(series.gap * (1 / _FLOOD_GAP), 1.0)
             trust = (min(_TRUSTED_ERROR * fleet.error / series.error, 1.0) * calm) ** 2
             _follow_error(fleet, series, error, trust)
             if features.status[i] == FOLLOWS:
-                series.gap += _SERIES_MEMORY * (min(features.values[_GAP_ROW, i], 1.0) - series.gap)
+                series.gap += _SERIES_MEMORY * (min(np.float32(features.gap[i] / scaling.step_s), 1.0) - series.gap)
+            if has_last:
+                own_error = abs(to_mbps(anchor, scale, change, 0.0) - measured[i])
+                fallback.learn(
+                    fleet, trust * own_error, trust * abs(anchor - measured[i]), features.gap[i] / scaling.step_s
+                )
             direction = trust * _clipped(error * (1 / _SIGN_FROM), 1.0)
             _step_corrections(corrections, grids, leaves, places, i, direction)
             _step_weights(fleet.weights, terms, direction)
@@ -137,7 +155,7 @@ def _clipped(value: float, limit: float) -> float:
 
 
 @kernel
-def _grid_places(x: Array) -> Array:
+def _grid_places(x: Array, floor_mbps: float) -> Array:
     """Roots make the steps fine near zero and coarse far from it. Without history, all share step 0."""
     places = np.zeros((len(_GRID_ROWS), x.shape[1]), np.uint8)
     middle = np.float32(_GRID_SIDE / 2)
@@ -146,7 +164,7 @@ def _grid_places(x: Array) -> Array:
             value = x[row, i]
             root = np.sqrt(abs(value))
             if row == _LAST_ROW:
-                step = np.float32(3) * np.sqrt(root)
+                step = np.float32(3) * np.sqrt(root / np.float32(np.sqrt(floor_mbps)))
             else:
                 step = middle + np.copysign(np.float32(4) * root, value)
             places[k, i] = np.int32(min(step, np.float32(_GRID_SIDE - 1)) if step > 0 else np.float32(0))

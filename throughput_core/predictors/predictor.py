@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from throughput_core.cadence import EACH_SECOND, Cadence
 from throughput_core.features.history import Features
 from throughput_core.forest.model import Evaluation, Model
 from throughput_core.jit import Array
@@ -19,14 +20,17 @@ class Questions:
 
     features: Features
     names: tuple[str, ...]  # Of the features' rows, before the inputs.
-    now: Array  # Feed time.
+    now: Array  # Elapsed feed time.
+    cadence: Cadence = EACH_SECOND
     _evaluations: dict[str, Evaluation] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.now)
 
     def __getitem__(self, rows: slice) -> "Questions":
-        return Questions(Features(*(each[..., rows].copy() for each in self.features)), self.names, self.now[rows])
+        return Questions(
+            Features(*(each[..., rows].copy() for each in self.features)), self.names, self.now[rows], self.cadence
+        )
 
     def evaluated_by(self, model: Model) -> Evaluation:
         """Predictors that build on the same trees share one pass through them."""

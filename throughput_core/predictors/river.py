@@ -23,7 +23,6 @@ log = logging.getLogger(__name__)
 MOST_FOLLOWED = 16  # The series that River follows at one time.
 FREE_SAMPLES = 50_000  # Of a file replay, River sees this many samples, and then
 REPLAY_SHARE = 0.01  # this share.
-_SILENCE_S = 30.0  # A series that has been silent this long makes room for a new one.
 _TARGET_CAP = 2.0
 
 _FOLLOWED = np.dtype([("slot", "u4"), ("seen", "f8")])
@@ -85,7 +84,7 @@ class River(Predictor):
         features, forest = questions.features, self._forest
         is_chosen = features.status == FOLLOWS
         if not self._follows_all:
-            batch = features.slots, features.status, questions.now, measured
+            batch = features.slots, features.status, questions.now, measured, questions.cadence.stale_after_s / 2
             is_chosen &= _follow(self.followed, self._credit, self._free_samples, *batch)
         answers, rows = np.full((1, len(questions)), np.nan), np.flatnonzero(is_chosen).tolist()
         if not rows:
@@ -143,9 +142,16 @@ class River(Predictor):
 
 @kernel
 def _follow(
-    followed: Array, credit: Array, free_samples: float, slots: Array, status: Array, now: Array, measured: Array
+    followed: Array,
+    credit: Array,
+    free_samples: float,
+    slots: Array,
+    status: Array,
+    now: Array,
+    measured: Array,
+    silence_s: float,
 ) -> Array:
-    """Which samples are of a series that is followed: from its first sample, if there is room, until it falls silent.
+    """Which samples are of a series that is followed: from its first sample, if there is room, until it is silent.
 
     If no series has begun for a while, as in a fleet that never changes, the room goes to the next one heard.
     """
@@ -161,7 +167,7 @@ def _follow(
             continue
         credit[0] += REPLAY_SHARE if credit[0] < free_samples else 0
         if place < 0:
-            silent_by = now[i] - (_SILENCE_S if status[i] == FIRST else 20 * _SILENCE_S)
+            silent_by = now[i] - (silence_s if status[i] == FIRST else 20 * silence_s)
             if silent_by < quiet_since or credit[0] <= 0:
                 continue
             place = int(np.argmin(seen))

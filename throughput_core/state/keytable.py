@@ -10,8 +10,7 @@ from throughput_core.state.stored import Stored
 
 NO_SLOT = 0  # Slot 0 anchors the recency ring, so that zeroed memory is an empty table.
 
-# A small table frees nothing. Partitions read in turn leave a live UE silent for long
-# stretches of feed time, and holding this many rows costs nothing.
+# A small table frees nothing, as holding this many rows costs nothing.
 _ALWAYS_KEPT = 16_384
 
 _NODE = np.dtype([("key", "u8"), ("seen", "f8"), ("chain", "u4"), ("older", "u4"), ("newer", "u4")], align=True)
@@ -49,6 +48,10 @@ class KeyTable(Stored):
     def peek(self, keys: Array) -> tuple[Array, Array]:
         """As `find`, but a new key gets NO_SLOT, and nothing changes."""
         return _peek(self.nodes, self._buckets, keys)
+
+    def release(self, slots: Array) -> None:
+        """Let these rows be used again as soon as they are the least recently seen."""
+        self.nodes["seen"][slots] = -np.inf
 
     def seen_since(self, time: float) -> Array:
         """The slots of the keys seen at or after `time`."""

@@ -6,9 +6,10 @@ from bisect import bisect_left
 from contextlib import suppress
 from dataclasses import dataclass
 from operator import attrgetter
+from typing import NamedTuple, Protocol
 
 from stream_monitor.checkpoint import Progress
-from stream_monitor.sources.kafka.ue_partitions import UePartitions
+from stream_monitor.sources.kafka.merge import Merge
 from stream_monitor.status import KafkaStatus
 from stream_monitor.throttle import THROTTLED
 from throughput_core.kafka.consumer import Bounds, Consumer, Message, UnavailableError
@@ -16,15 +17,35 @@ from throughput_core.kafka.consumer import Bounds, Consumer, Message, Unavailabl
 log = logging.getLogger(__name__)
 
 _RESUME_REWINDS = 20  # Whole histories are worth a longer re-read than rebuilding them from nothing.
+_STUCK_S = 10.0  # A partition that yields nothing for this long holds up the others no more.
+
+
+class Reader(Protocol):
+    merge: Merge
+
+    def forget(self, partition: int) -> None:
+        """Drop what is remembered of its UEs, which is about to be rebuilt."""
+
+    def give_up(self, partition: int) -> bool:
+        """It has moved to another daemon. Says whether what is remembered of it is still whole."""
+
+
+class Divided(NamedTuple):
+    repeats: list[Message]  # Scored here after the checkpoint. They rebuild the figures too.
+    warm_up: list[Message]  # Scored elsewhere, or long ago. They only rebuild history.
+    new: list[Message]
 
 
 @dataclass
 class _Cursor:
-    next: int  # The next offset to read.
+    next: int  # All before this has been through the pipeline.
     scored_to: int  # All before this has been scored, here or elsewhere, and only warms up.
     committed: int | None
     goal: int  # The partition's end when it was assigned.
     end: int
+    position: int  # All before this has been polled.
+    moved_at: float  # When that last changed, or could not.
+    is_paused: bool = False
 
 
 class Partitions:
@@ -32,12 +53,13 @@ class Partitions:
         self,
         consumer: Consumer,
         status: KafkaStatus,
-        ue_partitions: UePartitions,
+        reader: Reader,
         progress: Progress,
         start_ms: int | None,
         rewind: int,
     ) -> None:
-        self._consumer, self._status, self._ue_partitions, self.progress = consumer, status, ue_partitions, progress
+        self._consumer, self._status, self.progress = consumer, status, progress
+        self._reader, self._merge = reader, reader.merge
         self._start_ms, self._rewind = start_ms, rewind
         self._created_ms = int(time.time() * 1000)
         self._cursors: dict[int, _Cursor] = {}
@@ -45,6 +67,9 @@ class Partitions:
         self._epoch = consumer.epoch
         self._announced: list[int] | None = None
         self._first_assigned: list[int] = []
+        self._with_leader: set[int] = set()
+        self._checkpointed = set(progress.offsets)
+        self._repeats_to: dict[int, int] = {}  # This daemon scored up to here after its checkpoint.
 
     def follow(self) -> str | None:
         """Call before each poll. Opens the partitions that can be read, and says what the rest wait for."""
@@ -53,6 +78,7 @@ class Partitions:
         assigned = consumer.assigned
         if assigned is None or self._epoch != consumer.epoch:
             self._cursors, self._epoch = {}, consumer.epoch
+            self._merge.clear()
         if not consumer.has_coordinator():
             return "Kafka"
         if not consumer.has_topic:
@@ -60,9 +86,12 @@ class Partitions:
         if assigned is None:
             return "partitions"
         if assigned != self._announced:
+            for number in self.progress.offsets.keys() - set(assigned):
+                if not self._reader.give_up(number):
+                    del self.progress.offsets[number]
             log.info("assigned partitions: %s", ", ".join(map(str, assigned)) or "none")
             self._announced, self._first_assigned = assigned, self._first_assigned or assigned
-        with_leader = {number for number in assigned if consumer.has_leader(number)}
+        with_leader = self._with_leader = {number for number in assigned if consumer.has_leader(number)}
         if unopened := with_leader - self._cursors.keys():
             consumer.refresh()  # Offsets mean nothing unless it is still the same topic.
             if consumer.topic_id not in (self.progress.topic_id, None) or not consumer.has_topic:
@@ -71,7 +100,7 @@ class Partitions:
             for number, bounds in consumer.bounds(unopened).items():
                 self._cursors[number] = self._open(number, bounds, committed.get(number))
             self.commit()  # Where a new group starts is settled before anything is read.
-        self._measure(assigned, with_leader)
+        self._measure(assigned)
         unread = [str(number) for number in assigned if number not in with_leader or number not in self._cursors]
         return f"a leader of partition{'s' * (len(unread) > 1)} {', '.join(unread)}" if unread else None
 
@@ -102,11 +131,17 @@ class Partitions:
             log.error(message, bounds.first - scored_to, number, scored_to, bounds.first - 1, extra=THROTTLED)
             scored_to = bounds.first
         if not max(bounds.first, scored_to - _RESUME_REWINDS * self._rewind) <= known_to.get(number, -1) <= scored_to:
-            self._ue_partitions.forget(number)
+            self._reader.forget(number)
+            self._repeats_to.pop(number, None)
             known_to[number] = max(bounds.first, scored_to - self._rewind)
+        elif number in self._checkpointed and number in self._first_assigned:
+            self._repeats_to[number] = scored_to
+        self._checkpointed.discard(number)
         self._scored_to[number] = scored_to
         consumer.read_from(number, known_to[number])
-        return _Cursor(known_to[number], scored_to, committed, bounds.end, bounds.end)
+        return _Cursor(
+            known_to[number], scored_to, committed, bounds.end, bounds.end, known_to[number], time.monotonic()
+        )
 
     def _resuming_offset(self, number: int, bounds: Bounds, committed: int | None) -> int:
         if committed is not None or number in self._scored_to:
@@ -119,29 +154,53 @@ class Partitions:
         start_ms = self._created_ms if self._start_ms is None else self._start_ms
         return self._consumer.offset_at(number, start_ms, default=bounds.end) if start_ms else bounds.first
 
-    def _measure(self, assigned: list[int], with_leader: set[int]) -> None:
+    def _measure(self, assigned: list[int]) -> None:
+        self.advance()
         for number, cursor in self._cursors.items():
-            self._advance(number, self._consumer.position(number))
             cursor.end = max(cursor.end, self._consumer.last_seen_end(number))
         lag = {number: max(cursor.end - cursor.scored_to, 0) for number, cursor in self._cursors.items()}
         self._status.lag = dict.fromkeys(assigned, 0) | lag
-        self._status.is_catching_up = any(c.next < c.goal for n, c in self._cursors.items() if n in with_leader)
+        self._status.is_catching_up = any(c.next < c.goal for n, c in self._cursors.items() if n in self._with_leader)
 
-    def divide(self, polled: dict[int, list[Message]]) -> tuple[list[Message], list[Message]]:
-        """The messages to warm up on and those to score. From here on they count as read."""
-        old: list[Message] = []
-        new: list[Message] = []
+    def divide(self, polled: dict[int, list[Message]]) -> Divided:
+        divided = Divided([], [], [])
         for number, messages in polled.items():
-            split = bisect_left(messages, self._cursors[number].scored_to, key=attrgetter("offset"))
-            old += messages[:split]
-            new += messages[split:]
-            self._advance(number, messages[-1].offset + 1)
-        return old, new
+            ends = self._repeats_to.get(number, 0), self._cursors[number].scored_to
+            repeats, old = (bisect_left(messages, end, key=attrgetter("offset")) for end in ends)
+            divided.repeats.extend(messages[:repeats])
+            divided.warm_up.extend(messages[repeats:old])
+            divided.new.extend(messages[old:])
+        return divided
 
-    def _advance(self, number: int, offset: int) -> None:
-        cursor = self._cursors[number]
-        self.progress.offsets[number] = cursor.next = offset
-        self._scored_to[number] = cursor.scored_to = max(cursor.scored_to, offset)
+    def unread(self) -> list[int]:
+        """The partitions whose next messages are worth waiting for."""
+        now, unread = time.monotonic(), []
+        for number, cursor in self._cursors.items():
+            if number in self._with_leader:
+                position, is_read = self._consumer.position(number), self._consumer.is_read(number)
+                if is_read or cursor.is_paused or position != cursor.position:
+                    cursor.position, cursor.moved_at = position, now
+                if not is_read and now - cursor.moved_at < _STUCK_S:
+                    unread.append(number)
+        return unread
+
+    def advance(self) -> None:
+        """Count as done what was polled and waits no more, and pause the partitions that have run ahead."""
+        ahead = self._merge.ahead(len(self._cursors))
+        for number, cursor in self._cursors.items() if self.is_current else ():
+            waiting = self._merge.first_waiting(number)
+            self.progress.offsets[number] = cursor.next = (
+                self._consumer.position(number) if waiting is None else waiting
+            )
+            self._scored_to[number] = cursor.scored_to = max(cursor.scored_to, cursor.next)
+            if cursor.is_paused != (number in ahead):
+                cursor.is_paused = number in ahead
+                self._consumer.pause(number, cursor.is_paused)
+
+    @property
+    def is_current(self) -> bool:
+        """Whether the cursors still hold, which a poll may end."""
+        return self._consumer.assigned is not None and self._epoch == self._consumer.epoch
 
     def commit(self) -> None:
         assigned = self._consumer.assigned

@@ -6,27 +6,24 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
-from replay.formats.jsonlines import LineDecoder
 from replay.parsing.options import ReadOptions
 from replay.parsing.tally import Tally
 from stream_monitor.checkpoint import Progress, StateFolder
 from stream_monitor.daemon import BATCH_ROWS, Daemon
 from stream_monitor.outputs.dead_letters import DeadLetters
 from stream_monitor.settings import Subscription
-from stream_monitor.sources.kafka.messages import decode
+from stream_monitor.sources.kafka.intake import Decoders, Intake
 from stream_monitor.sources.kafka.partitions import Partitions
 from stream_monitor.sources.kafka.rejections import Rejections
-from stream_monitor.sources.kafka.ue_partitions import UePartitions
 from stream_monitor.status import KafkaStatus, Status
 from stream_monitor.throttle import THROTTLED
 from throughput_core.errors import UserError
 from throughput_core.features.context import FIELDS_READ
 from throughput_core.features.inputs import Input
-from throughput_core.fields import RADIO, TIME
+from throughput_core.fields import RADIO
 from throughput_core.kafka.connection import Connection
-from throughput_core.kafka.consumer import Consumer, Message, UnavailableError
+from throughput_core.kafka.consumer import Consumer, UnavailableError
 from throughput_core.kafka.producer import Producer
-from throughput_core.samples import numbers
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +32,7 @@ _BRIEF_WAIT_S = 3.0  # A shorter wait, as in any rebalance, is not logged.
 
 
 class TopicSource:
-    is_replay = False
+    is_replay, is_topic = False, True
 
     def __init__(
         self, connection: Connection, subscription: Subscription, options: ReadOptions, status: Status, reads_all: bool
@@ -43,26 +40,24 @@ class TopicSource:
         """Without `reads_all`, only the fields that scoring needs are read."""
         self._connection, self._subscription = connection, subscription
         self._options = options if reads_all else replace(options, wanted=frozenset((RADIO, *FIELDS_READ)))
-        self.tally, self.status, self.title = Tally(), status, f"topic {subscription.topic}"
-        self._kafka = status.kafka = KafkaStatus()
+        self.tally, self.title = Tally(), f"topic {subscription.topic}"
+        self.status = replace(status, kafka=(kafka := KafkaStatus()))
+        self._kafka, self._decoders = kafka, Decoders(self._options, self.tally)
         self._state = StateFolder(subscription.state) if subscription.state else None  # Locked before any output.
         self._committed_at = self._checkpointed_at = self._cause_since = time.monotonic()
         self._logged_cause: str | None = None
         self._poll_size = 100
 
     def read_inputs(self, inputs: Sequence[Input]) -> None:
-        options = self._options.for_inputs(inputs)
-        self._decoder = LineDecoder.for_feed(options, self.tally)
-        self._warm_up_decoder = LineDecoder.for_feed(options, Tally())  # Those messages were counted before.
+        self._decoders.read_inputs(inputs)
 
     def run(self, daemon: Daemon) -> None:
         subscription, stop = self._subscription, daemon.requests.stop
-        self._daemon, self._ue_partitions = daemon, UePartitions(daemon.pipeline.history)
-        self._own_state = {"ue_partitions": self._ue_partitions}
-        self.read_inputs(daemon.pipeline.inputs)
+        self._daemon, self._pipeline = daemon, daemon.pipeline
+        self._intake = Intake(daemon, self._pipeline, self._decoders, self._kafka, self._options.resample_s)
         progress = Progress(subscription.topic)
         if self._state:
-            progress = self._state.load(daemon.pipeline, self._own_state, subscription.topic, subscription.group)
+            progress = self._state.load(self._pipeline, self._intake.state, subscription.topic, subscription.group)
         self.status.waiting_for = "Kafka"
         with ExitStack() as clients:
             dead_letters = None
@@ -73,13 +68,13 @@ class TopicSource:
             consumer = Consumer(self._connection, subscription.topic, subscription.group, member, stop)
             clients.enter_context(closing(consumer)).join()
             place = subscription.start_ms, subscription.rewind
-            self._consume(consumer, Partitions(consumer, self._kafka, self._ue_partitions, progress, *place))
+            self._consume(consumer, Partitions(consumer, self._kafka, self._intake, progress, *place))
         if complaint := self._why_nothing_is_accepted():
             raise UserError(complaint)
 
     def _consume(self, consumer: Consumer, partitions: Partitions) -> None:
-        daemon, subscription = self._daemon, self._subscription
-        while daemon.heartbeat():
+        subscription = self._subscription
+        while self._daemon.heartbeat():
             try:
                 self._wait_for(partitions.follow())
                 if subscription.stop_at_end and not self.status.waiting_for and not self._kafka.is_catching_up:
@@ -87,19 +82,28 @@ class TopicSource:
                 if time.monotonic() - self._committed_at >= COMMIT_EVERY_S:
                     is_due = time.monotonic() - self._checkpointed_at >= subscription.checkpoint_every_s
                     self._commit(partitions, with_checkpoint=is_due)
-                if polled := consumer.poll(self._poll_size):
-                    self._score(*partitions.divide(polled))
+                self._poll(consumer, partitions)
             except UnavailableError as error:
                 log.warning("Kafka is unavailable or rebalancing, retrying: %s", error, extra=THROTTLED)
                 self._wait_for("Kafka")
-                daemon.requests.stop.wait(0.2)
+                time.sleep(0.2)
         try:
             self._commit(partitions, with_checkpoint=True)
         except UnavailableError as error:
             log.warning("the last commit failed, so the latest samples will be scored again: %s", error)
 
+    def _poll(self, consumer: Consumer, partitions: Partitions) -> None:
+        if polled := consumer.poll(self._poll_size):
+            lines = self._intake.take(partitions.divide(polled), self._rejections)
+            # Messages may hold one sample or thousands, so the next poll is sized by what this one held.
+            fitting = BATCH_ROWS * sum(map(len, polled.values())) // max(lines, 1)
+            self._poll_size = max(min(fitting, 2 * self._poll_size, BATCH_ROWS), 1)
+        if partitions.is_current:
+            self._intake.release(partitions.unread())
+            partitions.advance()
+
     def _why_nothing_is_accepted(self) -> str | None:
-        return self._rejections.why_nothing_is_accepted(has_history=len(self._daemon.pipeline.history.series) > 0)
+        return self._rejections.why_nothing_is_accepted(has_history=self._pipeline.series_held > 0)
 
     def _wait_for(self, cause: str | None) -> None:
         status, now = self.status, time.monotonic()
@@ -115,6 +119,7 @@ class TopicSource:
     def _commit(self, partitions: Partitions, with_checkpoint: bool) -> None:
         """docs/kafka.md says what a crash after each step means."""
         # 1. Make scores, recordings and dead letters durable.
+        self._intake.drain()
         self._daemon.flush()
         self._rejections.flush()
         self._committed_at = time.monotonic()
@@ -125,25 +130,5 @@ class TopicSource:
         # 3. Save history and the online learners, with those offsets.
         if with_checkpoint and self._state:
             partitions.note_group_offsets()
-            self._state.save(self._daemon.pipeline, self._own_state, partitions.progress)
+            self._state.save(self._pipeline, self._intake.state, partitions.progress)
             self._checkpointed_at = time.monotonic()
-
-    def _score(self, old: list[Message], new: list[Message]) -> None:
-        count = 0
-        if old:
-            samples, origins, _ = decode(old, self._warm_up_decoder)
-            if count := len(samples):
-                self._ue_partitions.note(self._daemon.pipeline.warm_up(samples).features, origins["partition"])
-        if new:
-            samples, origins, bad = decode(new, self._decoder)
-            self._rejections.note(bad, accepted=len(samples))
-            if len(samples):
-                scores = self._daemon.process(samples, numbers(samples, TIME), origins)
-                for at in self._ue_partitions.note(scores.features, origins["partition"]):
-                    self._kafka.ues_on_two_partitions += 1
-                    message = "partition %d, offset %d: its UE was also seen on another partition; key messages by UE"
-                    log.warning(message, origins["partition"][at], origins["offset"][at], extra=THROTTLED)
-            count += len(samples) + len(bad)
-        # Messages may hold one sample or thousands, so the next poll is sized by what this one held.
-        fitting = BATCH_ROWS * (len(old) + len(new)) // max(count, 1)
-        self._poll_size = max(min(fitting, 2 * self._poll_size, BATCH_ROWS), 1)
