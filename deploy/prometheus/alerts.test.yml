@@ -87,7 +87,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, job: stream-monitor}
             exp_annotations:
-              summary: No daemon has had a sample for five minutes.
+              summary: No daemon has had a sample for five minutes, or for two steps of a slow feed.
               runbook: docs/runbook.md#streammonitorfeedsilent
 
   - name: a shrinking backlog is quiet, and a growing one fires
@@ -200,3 +200,51 @@ tests:
             exp_annotations:
               summary: A cell's active UEs get far less than it lately gave.
               runbook: docs/runbook.md#streammonitorcellcollapsed
+
+  - name: counters every 15 minutes are not silent between their reports
+    interval: 1m
+    input_series:
+      - series: stream_monitor_cadence_seconds{job="counters", instance="a"}
+        values: 900x60
+      - series: stream_monitor_last_sample_age_seconds{job="counters", instance="a"}
+        values: 0+60x14 0+60x45
+    alert_rule_test:
+      - {eval_time: 14m, alertname: StreamMonitorFeedSilent, exp_alerts: []}
+      - {eval_time: 44m, alertname: StreamMonitorFeedSilent, exp_alerts: []}
+      - eval_time: 50m
+        alertname: StreamMonitorFeedSilent
+        exp_alerts:
+          - exp_labels: {severity: critical, job: counters}
+            exp_annotations:
+              summary: No daemon has had a sample for five minutes, or for two steps of a slow feed.
+              runbook: docs/runbook.md#streammonitorfeedsilent
+
+  - name: a slow feed's rejections and errors fire although most minutes hold no sample
+    interval: 1m
+    input_series:
+      - series: stream_monitor_cadence_seconds{job="counters", instance="a"}
+        values: 900x60
+      - series: stream_monitor_samples_total{job="counters", instance="a"}
+        values: 0x14 100x14 200x14 300x14
+      - series: stream_monitor_rejected_samples_total{job="counters", instance="a"}
+        values: 0x14 10x14 20x14 30x14
+      - series: stream_monitor_skill{job="counters", instance="a", scope="all", predictor="adaptive", window="1h"}
+        values: -0.1x60
+      - series: stream_monitor_skill{job="counters", instance="a", scope="all", predictor="adaptive", window="1d"}
+        values: 0.1x29 -0.05x30
+    alert_rule_test:
+      - {eval_time: 29m, alertname: StreamMonitorWorseThanLastValue, exp_alerts: []}
+      - eval_time: 50m
+        alertname: StreamMonitorWorseThanLastValue
+        exp_alerts:
+          - exp_labels: {severity: warning, job: counters, scope: all, predictor: adaptive}
+            exp_annotations:
+              summary: The adaptive model predicts worse than repeating the last value.
+              runbook: docs/runbook.md#streammonitorworsethanlastvalue
+      - eval_time: 40m
+        alertname: StreamMonitorManyRejected
+        exp_alerts:
+          - exp_labels: {severity: warning, job: counters}
+            exp_annotations:
+              summary: More than one sample in fifty is rejected.
+              runbook: docs/runbook.md#streammonitormanyrejected

@@ -25,11 +25,13 @@ groups:
 
       # The least age, as a spare daemon without partitions hears nothing.
       - alert: StreamMonitorFeedSilent
-        expr: min by (job) (stream_monitor_last_sample_age_seconds) > 180
+        expr: |
+          min by (job) (stream_monitor_last_sample_age_seconds) > 180
+          unless min by (job) (stream_monitor_last_sample_age_seconds) <= 2 * max by (job) (stream_monitor_cadence_seconds) + 60
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: No daemon has had a sample for five minutes.
+          summary: No daemon has had a sample for five minutes, or for two steps of a slow feed.
           runbook: docs/runbook.md#streammonitorfeedsilent
 
       - alert: StreamMonitorLagGrowing
@@ -57,6 +59,12 @@ groups:
         expr: |
           sum by (job) (rate(stream_monitor_rejected_samples_total[5m]))
           > 0.02 * sum by (job) (rate(stream_monitor_samples_total[5m]))
+          unless max by (job) (stream_monitor_cadence_seconds) > 60
+          or (
+            sum by (job) (rate(stream_monitor_rejected_samples_total[3h]))
+            > 0.02 * sum by (job) (rate(stream_monitor_samples_total[3h]))
+            and max by (job) (stream_monitor_cadence_seconds) > 60
+          )
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -74,11 +82,17 @@ groups:
           summary: The model no longer fits the feed.
           runbook: docs/runbook.md#streammonitordrift
 
+      # Five minutes hold too little of a slow feed, so there it must be so in every window.
       - alert: StreamMonitorWorseThanLastValue
         expr: |
           job_scope_predictor:stream_monitor_mae_bytes_per_second:rate5m{scope="all", predictor="adaptive"}
           > on (job) 1.02 * job_scope_predictor:stream_monitor_mae_bytes_per_second:rate5m{scope="all", predictor="last_value"}
-          unless on (job) stream_monitor_catching_up == 1
+          unless on (job) (stream_monitor_catching_up == 1 or stream_monitor_cadence_seconds > 60)
+          or (
+            max by (job, scope, predictor) (stream_monitor_skill{scope="all", predictor="adaptive"}) < -0.02
+            and on (job) stream_monitor_cadence_seconds > 60
+            unless on (job) stream_monitor_catching_up == 1
+          )
         for: 15m
         labels: {severity: warning}
         annotations:
