@@ -127,9 +127,7 @@ def rows():
         "Is the feed alive?",
         [
             number("Samples a second", "short", per_second("samples"), "Accepted by all selected daemons."),
-            number(
-                "Last sample", "s", f"min({metric('last_sample_age_seconds')})", "Time since any daemon had one.", 60
-            ),
+            number("Last sample", "s", f"min({metric('last_sample_age_seconds')})", "Time since any daemon had one."),
             number("Daemons not ready", "none", f"sum(1 - {metric('ready')})", "Waiting for Kafka or an output.", 1),
             number(
                 "Rejected a second", "short", per_second("rejected_samples"), "Bad messages and impossible samples."
@@ -151,6 +149,7 @@ def rows():
             ),
         ],
     )
+    after_activity = metric("previous_activity_interval_coverage_ratio", WINDOW)
     yield (
         "Is the model still good?",
         [
@@ -158,6 +157,12 @@ def rows():
             *quality("river", " on the samples that River saw"),
             graph(
                 "Interval coverage", SHARE, {"inside": of_feed("interval_coverage_ratio")}, "It should stay near 90%."
+            ),
+            graph(
+                "Interval coverage, by the previous sample",
+                SHARE,
+                {"active: {{active}}": f"avg by (active) ({after_activity})"},
+                "It should hold after active samples too.",
             ),
             graph(
                 "Interval width",
@@ -275,6 +280,15 @@ def rows():
             graph("Partitions", "none", {instance: metric("assigned_partitions")}, "Assigned to each daemon."),
             graph(
                 "UEs held", "short", {instance: metric("ues")}, "At --max-ues, the least recently heard are dropped."
+            ),
+            graph(
+                "Watermark age", "s", {instance: metric("watermark_age_seconds")}, "Alarms are judged this far behind."
+            ),
+            graph(
+                "Untimely samples",
+                "short",
+                {"too late": per_second("too_late_samples"), "in the future": per_second("future_samples")},
+                "Each second. They count in no alarm.",
             ),
             graph("Catching up", "none", {instance: metric("catching_up")}, "Alerts on quality hold back meanwhile."),
         ],
