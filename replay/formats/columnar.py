@@ -9,6 +9,7 @@ import pyarrow.parquet
 
 from replay.formats.parts import Opener, Part
 from replay.parsing.convert import Raw
+from throughput_core.errors import UserError
 from throughput_core.fields import TIME
 
 if TYPE_CHECKING:
@@ -27,7 +28,9 @@ def read_parquet(file: BinaryIO, opener: Opener) -> Iterator[Part]:
 def read_frame(frame: "pd.DataFrame", opener: Opener) -> Iterator[Part]:
     import pandas as pd
 
-    if isinstance(frame.index, pd.DatetimeIndex) and frame.index.name is None and TIME not in frame:
+    if frame.columns.nlevels > 1:
+        raise UserError("its columns have several levels of names: give each column one name")
+    if isinstance(frame.index, pd.DatetimeIndex | pd.TimedeltaIndex) and frame.index.name is None and TIME not in frame:
         frame = frame.rename_axis(TIME)
     frame = frame.reset_index([name for name in frame.index.names if name is not None and name not in frame])
     converter = opener.converter(list(map(str, frame.columns)))
@@ -48,6 +51,8 @@ def _raw(batches: Iterable[pa.RecordBatch], places: Sequence[int]) -> Iterator[R
 def _simple(column: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
+    if pa.types.is_duration(column.type):
+        return pa.array(column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"), from_pandas=True)
     if pa.types.is_floating(column.type):  # pandas writes a gap as NaN.
         return pa.array(column.to_numpy(zero_copy_only=False), from_pandas=True)
     is_plain = pa.types.is_integer(column.type) or pa.types.is_timestamp(column.type)

@@ -172,3 +172,17 @@ assert all(getattr(stream_monitor, name) for name in stream_monitor.__all__)
 
 def test_importing_is_lazy_and_changes_no_global_state():
     subprocess.run([sys.executable, "-c", IMPORT_EVERYTHING], check=True)
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "ns"])
+def test_times_since_the_start_are_read_as_seconds(unit):
+    times = pd.to_timedelta([0, 60, 120, 180], "s").as_unit(unit)
+    frame = pd.DataFrame({"time": times, "throughput_mbps": [1.0, 2, 3, 4]})
+    for data in (frame, frame.set_index("time").rename_axis(None)):
+        assert np.diff(sm.read(data)["time"]).tolist() == [60, 60, 60]
+
+
+def test_columns_with_two_levels_of_names_are_refused():
+    frame = pd.DataFrame({("throughput_mbps", ""): [1.0], ("radio", "rsrp_dbm"): [-90]})
+    with pytest.raises(sm.UserError, match="several levels"):
+        sm.read(frame)
