@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from batch_trainer.fitting.regressor import BoostedRegressor
     from stream_monitor.api.online import OnlineRegressor
-    from stream_monitor.api.reading import read
-    from stream_monitor.api.scoring import load, score
+    from stream_monitor.api.reading import load, read
+    from stream_monitor.api.scoring import score
     from stream_monitor.api.training import train
     from throughput_core.errors import UserError
     from throughput_core.forest.model import Model
@@ -20,7 +20,7 @@ _MODULES = {
     "Model": "throughput_core.forest.model",
     "OnlineRegressor": "stream_monitor.api.online",
     "UserError": "throughput_core.errors",
-    "load": "stream_monitor.api.scoring",
+    "load": "stream_monitor.api.reading",
     "read": "stream_monitor.api.reading",
     "score": "stream_monitor.api.scoring",
     "train": "stream_monitor.api.training",

@@ -1,1 +1,1 @@
-"""What `import stream_monitor` offers. The command line calls the same functions."""
+"""What `import stream_monitor` offers, and the steps that the commands share with it."""

@@ -1,13 +1,17 @@
 """`adaptive`, one sample at a time, for River's pipelines and evaluators."""
 
+import os
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 from river.base import Regressor
 
+from stream_monitor.api.reading import load
 from stream_monitor.api.single import SingleSample
 from throughput_core.defaults import DEFAULT_CEILING_MBPS, DEFAULT_MAX_UES
+from throughput_core.errors import UserError, setting
 from throughput_core.features.context import Context
 from throughput_core.features.groups import standard_history
 from throughput_core.features.history import Features
@@ -17,6 +21,7 @@ from throughput_core.predictors.adaptive import Adaptive
 from throughput_core.predictors.predictor import Questions
 from throughput_core.state.stored import Parts
 
+_NUMBERS = float, int, np.number, Decimal
 _NOW = np.zeros(1)  # There is no feed time here, so only `max_ues` frees a series' row.
 
 
@@ -27,7 +32,10 @@ class OnlineRegressor(Regressor):
     and without `time` each follows the last at the model's cadence. An impossible throughput teaches nothing.
     """
 
-    def __init__(self, model: Model, max_ues: int = DEFAULT_MAX_UES) -> None:
+    def __init__(self, model: Model | str | os.PathLike[str], max_ues: int = DEFAULT_MAX_UES) -> None:
+        if max_ues < 1:
+            raise UserError(f"{setting('max_ues')} must be at least 1")
+        model = model if isinstance(model, Model) else load(model)
         self.model, self.max_ues = model, max_ues
         self._history, self._sample = standard_history(max_ues), SingleSample(model.info.inputs)
         model.forests_for(self._history.names)
@@ -45,7 +53,7 @@ class OnlineRegressor(Regressor):
         return float(self._adaptive.predict(questions).item(0))
 
     def learn_one(self, x: Mapping[Any, Any], y: Any) -> None:
-        if y is None or not 0 <= y <= DEFAULT_CEILING_MBPS:
+        if not (isinstance(y, _NUMBERS) and 0 <= y <= DEFAULT_CEILING_MBPS):
             return
         asked, self._asked = self._asked, None
         if asked and _is_same(asked[0], x):
@@ -55,7 +63,7 @@ class OnlineRegressor(Regressor):
                 self._sample.context(x, self._next_time),
                 Questions(self._features, self._history.names, _NOW),
             )
-        self._history.advance(context, outcome := self._sample.outcome(x, y), _NOW, self._features)
+        self._history.advance(context, outcome := self._sample.outcome(x, float(y)), _NOW, self._features)
         self._adaptive.learn(questions, outcome.mbps)
 
     def _next_time(self, series: Array) -> float:
@@ -76,6 +84,6 @@ class OnlineRegressor(Regressor):
 
 def _is_same(asked: Mapping[Any, Any], x: Mapping[Any, Any]) -> bool:
     try:
-        return asked == x
+        return asked == (x if isinstance(x, dict) else dict(x))
     except (TypeError, ValueError):  # pandas' NA and arrays have no truth value.
         return False

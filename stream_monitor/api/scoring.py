@@ -1,11 +1,10 @@
 """A model and samples in, scores out."""
 
 import os
-from pathlib import Path
 from typing import TYPE_CHECKING, Unpack, get_args
 
 from replay.parsing.options import Reading, ReadOptions
-from stream_monitor.api.reading import Data, open_logs
+from stream_monitor.api.reading import Data, as_frame, load, open_logs
 from stream_monitor.outputs.scores import ScoreTable
 from stream_monitor.service import Service
 from stream_monitor.settings import RiverMode, RunSettings
@@ -18,11 +17,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def load(path: str | os.PathLike[str]) -> Model:
-    """A model that `train` or `Model.save` wrote, in this release or an earlier one."""
-    return Model.load(Path(path))
-
-
 def score(
     model: Model | str | os.PathLike[str] | None, data: Data, *, river: RiverMode = "auto", **reading: Unpack[Reading]
 ) -> "pd.DataFrame":
@@ -30,6 +24,6 @@ def score(
     if river not in get_args(RiverMode):
         raise UserError(f"{setting('river')} is one of {', '.join(get_args(RiverMode))}")
     model = model if model is None or isinstance(model, Model) else load(model)
-    source, table = FileSource(open_logs(data, ReadOptions.of(reading)), Status()), ScoreTable()
-    Service(source, model, RunSettings(river=river, listen="off")).run([lambda: table])
-    return table.rows().to_pandas()
+    logs, table = open_logs(data, ReadOptions.of(reading)), ScoreTable()
+    Service(FileSource(logs, Status()), model, RunSettings(river=river, listen="off")).run([lambda: table])
+    return as_frame(table.rows(), logs)

@@ -47,6 +47,8 @@ def train_on(
 ) -> training.Training:
     if trials < 1:
         raise UserError(f"{setting('trials')} must be at least 1")
+    if not 0 <= seed <= 2**31:
+        raise UserError(f"{setting('seed')} must be from 0 to {2**31}")
     data = Dataset.of(logs.read_all(), inputs)
     log.info("training on %s samples with %d trials", f"{len(data.samples):,}", trials)
     sources = [Source(Path(name).name, entry.samples) for name, entry in logs.tally.logs.items()]

@@ -186,3 +186,39 @@ def test_columns_with_two_levels_of_names_are_refused():
     frame = pd.DataFrame({("throughput_mbps", ""): [1.0], ("radio", "rsrp_dbm"): [-90]})
     with pytest.raises(sm.UserError, match="several levels"):
         sm.read(frame)
+
+
+def test_paths_are_taken_as_people_write_them(model, log, monkeypatch):
+    monkeypatch.setenv("HOME", str(log.parent))
+    model.save(log.with_name("city.model"))
+    expected = sm.read(log)
+    assert sm.read("~/log.csv", input=None).equals(expected) and sm.read(log.parent.glob("*.csv")).equals(expected)
+    assert sm.OnlineRegressor("~/city.model").predict_one({}) == sm.OnlineRegressor(model).predict_one({})
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda model, log: sm.read(""), "no logs"),
+        (lambda model, log: sm.read([]), "no logs"),
+        (lambda model, log: sm.read(log, input="nope"), "no column 'nope'"),
+        (lambda model, log: sm.train(log, seed=-1), "`seed`"),
+        (lambda model, log: sm.OnlineRegressor(model, max_ues=0), "`max_ues`"),
+    ],
+)
+def test_a_bad_argument_is_named(model, log, call, cause):
+    with pytest.raises(sm.UserError, match=cause):
+        call(model, log)
+
+
+def test_score_counts_what_it_left_out(model):
+    assert sm.score(model, pd.DataFrame({"throughput_mbps": [1, -1, 2]})).attrs["rejected"] == {"negative": 1}
+
+
+def test_the_online_regressor_takes_rows_and_gaps_of_pandas(model, log):
+    samples, plain, online = sm.read(log)[:50], sm.OnlineRegressor(model), sm.OnlineRegressor(model)
+    for (x, y), (_, row) in zip(stream(samples), samples.drop(columns="throughput_mbps").iterrows(), strict=True):
+        assert online.predict_one(row) == plain.predict_one(x)
+        online.learn_one(row, pd.NA)
+        online.learn_one(row, y)
+        plain.learn_one(x, y)
