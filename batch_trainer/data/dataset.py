@@ -46,6 +46,7 @@ class Problem:
     anchor: Array
     scale: Array
     least: float = 0.0  # No prediction is lower.
+    bins: int = 48  # For each feature.
 
     def target(self, rows: Array) -> Array:
         change: Array = to_change(self.anchor[rows], self.scale[rows], self.measured[rows])

@@ -12,7 +12,6 @@ from throughput_core.forest.trees import NODE
 from throughput_core.jit import Array
 
 MAX_FIT_ROWS = 1_000_000
-_BINS = 48
 _MAX_DEPTH = 9
 _ROWS_WORTH_THREADS = 150_000
 _THREADS = ThreadpoolController()
@@ -26,8 +25,9 @@ class Binned:
 
     def __init__(self, problem: Problem, rows: Array) -> None:
         self.target, self.weights = problem.target(rows), problem.weights(rows)
+        self._bins = problem.bins
         sampled = rows[:: len(rows) // 100_000 + 1]
-        edges = {int(feature): _edges(problem.x[feature, sampled]) for feature in problem.features}
+        edges = {int(feature): _edges(problem.x[feature, sampled], self._bins) for feature in problem.features}
         self.edges = {feature: each for feature, each in edges.items() if each is not None}
         self.matrix = self.bins(problem.x, rows)
 
@@ -58,7 +58,7 @@ class Binned:
             min_samples_leaf=settings.min_leaf,
             max_features=float(settings.feature_share),
             l2_regularization=1.0,
-            max_bins=_BINS + 1,
+            max_bins=self._bins + 1,
             early_stopping=False,  # It would shuffle neighbouring samples into its validation set.
             random_state=seed,
         )
@@ -69,13 +69,13 @@ class Binned:
     def trees_of(self, regressor: Any) -> list[Array]:
         features = np.array(list(self.edges))
         # A split that only parts missing from present values has an infinite threshold.
-        thresholds = np.full((len(features), _BINS + 1), np.inf, np.float32)
+        thresholds = np.full((len(features), self._bins + 1), np.inf, np.float32)
         for column, edges in enumerate(self.edges.values()):
             thresholds[column, : len(edges)] = edges
         trees: list[Array] = []
         for (predictor,) in regressor._predictors:
             fitted, tree = predictor.nodes, np.zeros(len(predictor.nodes), NODE)
-            last_bin_left = np.clip(fitted["num_threshold"], 0, _BINS).astype(int)
+            last_bin_left = np.clip(fitted["num_threshold"], 0, self._bins).astype(int)
             tree["feature"] = features[fitted["feature_idx"]]
             tree["threshold"] = thresholds[fitted["feature_idx"], last_bin_left]
             tree["missing_left"] = fitted["missing_go_to_left"]
@@ -85,14 +85,14 @@ class Binned:
         return trees
 
 
-def _edges(values: Array) -> Array | None:
+def _edges(values: Array, bins: int) -> Array | None:
     """Bin edges at quantiles, each halfway to the next value. None if the feature tells nothing."""
     present = np.sort(values[~np.isnan(values)])
     distinct = np.unique(present)
     if len(distinct) + (0 < len(present) < len(values)) < 2:
         return None
     below = np.arange(len(distinct) - 1)
-    if len(distinct) > _BINS:
-        below = np.intersect1d(below, np.searchsorted(distinct, present[len(present) * np.arange(1, _BINS) // _BINS]))
+    if len(distinct) > bins:
+        below = np.intersect1d(below, np.searchsorted(distinct, present[len(present) * np.arange(1, bins) // bins]))
     edges: Array = distinct[below] / 2 + distinct[below + 1] / 2
     return edges

@@ -19,6 +19,7 @@ from throughput_core.forest.trees import Forest
 from throughput_core.jit import Array
 from throughput_core.target import to_mbps
 
+_BINS = 254  # The most that the compiled forest tells apart. Smooth targets need them.
 _TABLE = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 
 
@@ -45,9 +46,11 @@ class BoostedRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             [np.median(column[~np.isnan(column)]) if (column == column).any() else 0 for column in table.T]
         )
         self._mean, self._deviation = float(np.mean(target)), float(np.std(target)) or 1.0
-        anchor, scale = np.broadcast_to(self._mean, count), np.broadcast_to(self._deviation, count)
+        standard = (target.astype(float) - self._mean) / self._deviation
         x, rows = self._features(table), np.arange(count)
-        problem = Problem(x, np.arange(len(x)), rows, target.astype(float), anchor, scale, least=-np.inf)
+        problem = Problem(
+            x, np.arange(len(x)), rows, standard, np.zeros(count), np.ones(count), least=-np.inf, bins=_BINS
+        )
 
         splitter = (
             KFold(min(FOLDS, count)) if groups is None else GroupKFold(2 if len(np.unique(groups)) < FOLDS else FOLDS)
