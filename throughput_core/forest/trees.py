@@ -13,6 +13,7 @@ import numpy as np
 from throughput_core.jit import Array, kernel
 
 MAX_SPLITS = 255  # A leaf's number within its tree is one byte.
+_FEATURE, _DIVIDED, _RANK, _WRAP = range(4)  # The columns of a sweep's plan.
 _MAX_THRESHOLDS = 254  # So is a value's rank among its feature's thresholds.
 _MISSING_RANK = 255
 _BLOCK = 2048
@@ -227,8 +228,8 @@ def _sweep(
         for tree, end in enumerate(tree_ends):
             leaf[:lanes] = 0
             for k in range(begin, end):
-                feature, divided = splits[k, 0], np.uint8(splits[k, 1])
-                rank, wrap, new = np.uint8(splits[k, 2]), np.uint8(splits[k, 3]), np.uint8(k - begin + 1)
+                feature, divided = splits[k, _FEATURE], np.uint8(splits[k, _DIVIDED])
+                rank, wrap, new = np.uint8(splits[k, _RANK]), np.uint8(splits[k, _WRAP]), np.uint8(k - begin + 1)
                 for j in range(lanes):
                     moves = (leaf[j] == divided) & (np.uint8(ranks[feature, j] + wrap) > rank)
                     leaf[j] = max(leaf[j], np.uint8(new * moves))

@@ -48,7 +48,7 @@ class Count(NamedTuple):
 class Predictor(Stored):
     """Predicting and learning are separate steps. tests/throughput_core/test_predictors.py checks each one."""
 
-    name: str  # Of its column, its label and its part of the checkpoint.
+    name: str  # Of its label and its part of the checkpoint.
     further_outputs: ClassVar[tuple[str, ...]] = ()  # Columns beside its own, such as an interval's bounds.
     # One that is too slow for every sample chooses some. It is compared on those, and sits out a warm-up.
     sees_every_sample: ClassVar[bool] = True

@@ -11,6 +11,7 @@ from throughput_core.state.stored import Stored
 NO_SLOT = 0  # Slot 0 anchors the recency ring, so that zeroed memory is an empty table.
 
 # A small table frees nothing, as holding this many rows costs nothing.
+_IN_USE, _EVICTED = range(2)  # Counts: of slots, and of live keys pushed out for lack of room.
 _ALWAYS_KEPT = 16_384
 
 _NODE = np.dtype([("key", "u8"), ("seen", "f8"), ("chain", "u4"), ("older", "u4"), ("newer", "u4")], align=True)
@@ -29,17 +30,17 @@ class KeyTable(Stored):
 
     def __init__(self, row_type: np.dtype[np.void], capacity: int, idle_s: float) -> None:
         self.capacity, self.idle_s = capacity, float(idle_s)
-        self.counts = np.zeros(2, np.int64)  # Slots in use, and live keys pushed out for lack of room.
+        self.counts = np.zeros(2, np.int64)
         self.nodes = np.zeros(capacity + 1, _NODE)
         self.rows = np.zeros(capacity + 1, row_type)
         self._buckets = np.zeros(1 << capacity.bit_length(), np.uint32)
 
     def __len__(self) -> int:
-        return int(self.counts[0])
+        return int(self.counts[_IN_USE])
 
     @property
     def evictions(self) -> int:
-        return int(self.counts[1])
+        return int(self.counts[_EVICTED])
 
     def find(self, keys: Array, now: Array) -> tuple[Array, Array]:
         """Each key's slot, and whether it just got it. The caller resets a new key's row."""
@@ -131,8 +132,8 @@ def _find(nodes: Array, buckets: Array, counts: Array, idle_s: float, keys: Arra
             is_new[i] = True
             oldest = ring.newer
             is_idle = now[i] - nodes[oldest].seen > idle_s
-            if counts[0] == len(nodes) - 1 or (is_idle and counts[0] >= _ALWAYS_KEPT):
-                counts[1] += not is_idle
+            if counts[_IN_USE] == len(nodes) - 1 or (is_idle and counts[_IN_USE] >= _ALWAYS_KEPT):
+                counts[_EVICTED] += not is_idle
                 slot = oldest
                 old_bucket = _bucket(nodes[slot].key, len(buckets))
                 if buckets[old_bucket] == slot:
@@ -143,8 +144,8 @@ def _find(nodes: Array, buckets: Array, counts: Array, idle_s: float, keys: Arra
                         before = nodes[before].chain
                     nodes[before].chain = nodes[slot].chain
             else:
-                counts[0] += 1
-                slot = np.uint32(counts[0])
+                counts[_IN_USE] += 1
+                slot = np.uint32(counts[_IN_USE])
                 nodes[slot].older = nodes[slot].newer = slot
             nodes[slot].key = key
             nodes[slot].chain = buckets[bucket]
