@@ -2,7 +2,8 @@
 
 The *lead* is the latest time that can be believed. One sample may move it a little. A jump, either way, takes most
 of a panel of series: those with the lowest keys, so that neither the order of arrival nor a flood decides who votes.
-The *watermark* trails the lead by as much as samples have lately been late, and what is before it is judged.
+The *watermark* trails the lead by as much as samples have lately been late, and what is before it is judged. That
+cannot be undone, so it also waits for a quarter of the panel: one series alone can walk the lead anywhere.
 """
 
 import math
@@ -21,7 +22,9 @@ _DELAY_BINS = 48  # Two for each doubling, from a second up.
 _SETTLING_S = 180.0  # Until then nothing is known of delays, and the longest are waited for.
 _PANEL = 32
 _VOTES = 3  # A jump must have the majority this many times in a row.
+_MISSED_STEPS = 3  # A jump over no more than this needs it once.
 _RECENT_S = 30.0
+_UPLOAD_EXPIRIES = 12  # A run of old samples may be one UE's upload of what it had saved, up to this long.
 
 _STATE = np.dtype(
     [
@@ -30,6 +33,8 @@ _STATE = np.dtype(
         ("stride", "f8"),  # Its last step, which shows how sparse the feed is.
         ("highest", "f8"),
         ("elapsed", "f8"),
+        ("backed", "f8"),  # A quarter of the panel had got this far when it was last asked,
+        ("trusted", "f8"),  # so the watermark may follow the lead up to here.
         ("began", "f8"),
         ("watermark", "f8"),
         ("allowed_delay", "f8"),
@@ -45,7 +50,8 @@ _STATE = np.dtype(
     ],
     align=True,
 )
-_MEMBER = np.dtype([("rank", "u8"), ("offset", "f8"), ("heard", "f8")])  # Its last time minus the lead, and when.
+# Its last time, that minus the lead, and after how many samples it came.
+_MEMBER = np.dtype([("rank", "u8"), ("time", "f8"), ("offset", "f8"), ("heard", "f8")])
 
 
 class Timing(NamedTuple):
@@ -53,7 +59,7 @@ class Timing(NamedTuple):
 
     time: Array
     lead: Array
-    watermark: Array  # It goes back only when the feed's clocks do.
+    watermark: Array  # It goes back only when most of the feed's clocks are behind it.
     elapsed: Array  # Seconds that the lead has advanced in all, without its long jumps. It never goes back.
 
 
@@ -88,14 +94,14 @@ def _advance(state: Array, panel: Array, series: Array, cadence: Cadence, out: T
             _restart(clock, time, cadence)
         clock.samples += 1
         if 0 < time - clock.lead <= max(cadence.ahead_s, min(1.5 * clock.stride, cadence.lateness_s)):
-            _move(clock, time, cadence)
+            _move(clock, panel, time, cadence)
 
         offset, rank = time - clock.lead, series[i] * np.uint64(0x9E3779B97F4A7C15)
         is_out_of_step = offset > 0 or offset < -cadence.ahead_s
         _notice_departures(clock, time, is_out_of_step, cadence)
-        if (rank <= clock.worst_rank or clock.samples > clock.vacant_at) and _report(clock, panel, rank, offset):
+        if (rank <= clock.worst_rank or clock.samples > clock.vacant_at) and _report(clock, panel, rank, time):
             if is_out_of_step and _has_majority(clock, panel, offset, cadence):
-                clock.votes += 1
+                clock.votes += _VOTES if 0 < offset <= _MISSED_STEPS * cadence.step_s else 1
             elif clock.votes and not _is_outnumbered(clock, panel, cadence):
                 clock.votes = 0
             if clock.votes >= _VOTES:
@@ -110,21 +116,46 @@ def _advance(state: Array, panel: Array, series: Array, cadence: Cadence, out: T
 
 @inline
 def _restart(clock: Record, time: float, cadence: Cadence) -> None:
-    clock.lead = clock.highest = clock.began = time
+    clock.lead = clock.highest = time
+    _wait_afresh(clock, time, cadence)
+
+
+@inline
+def _wait_afresh(clock: Record, time: float, cadence: Cadence) -> None:
+    clock.began = clock.backed = clock.trusted = time
     clock.allowed_delay, clock.watermark = cadence.lateness_s, time - cadence.lateness_s - GRACE_S
 
 
 @kernel
-def _move(clock: Record, time: float, cadence: Cadence) -> None:
+def _move(clock: Record, panel: Array, time: float, cadence: Cadence) -> None:
     step = time - clock.lead
     clock.lead, clock.stride = time, step if step <= cadence.lateness_s else 0.0
     if time > clock.highest:
         advance = time - clock.highest if time - clock.highest <= cadence.lateness_s else cadence.step_s
         clock.highest, clock.elapsed = time, clock.elapsed + advance
+    if time > clock.backed + cadence.ahead_s:
+        clock.backed = _reached_by_a_quarter(clock, panel, time)
+    trusted = max(min(time, clock.backed + cadence.ahead_s), time - cadence.lateness_s)
+    if trusted > clock.trusted:
+        advance = trusted - clock.trusted if trusted - clock.trusted <= cadence.lateness_s else cadence.step_s
+        clock.trusted = trusted
         clock.recent_samples /= 1 + advance / max(_RECENT_S, 5 * cadence.step_s)
     if clock.elapsed - clock.reviewed_at >= cadence.drift_tick_s:
         _review_delays(clock, cadence)
-    clock.watermark = max(clock.watermark, time - clock.allowed_delay - GRACE_S)
+    clock.watermark = max(clock.watermark, max(trusted - clock.allowed_delay, time - cadence.lateness_s) - GRACE_S)
+
+
+@kernel
+def _reached_by_a_quarter(clock: Record, panel: Array, lead: float) -> float:
+    """And by more than one. Fewer than three members cannot outvote each other, and back any lead."""
+    times, present = np.empty(_PANEL), 0
+    for member in panel:
+        if not _has_left(clock, member):
+            at = present
+            while at and times[at - 1] < member.time:
+                times[at], at = times[at - 1], at - 1
+            times[at], present = member.time, present + 1
+    return lead if present < 3 else min(float(times[max(present // 4, 1)]), lead)
 
 
 @inline
@@ -152,9 +183,11 @@ def _jump(clock: Record, panel: Array, time: float, cadence: Cadence) -> None:
         _restart(clock, time, cadence)
     elif time < clock.lead:
         clock.lead, clock.began = time, min(clock.began, time)
+        if time < clock.watermark:  # Or most of the feed would be too late to be judged.
+            _wait_afresh(clock, time, cadence)
     else:
         clock.began += (time - clock.lead) * is_settling
-        _move(clock, time, cadence)
+        _move(clock, panel, time, cadence)
     clock.votes = 0
 
 
@@ -165,7 +198,7 @@ def _notice_departures(clock: Record, time: float, is_out_of_step: bool, cadence
         clock.unanswered_s, clock.answered_at = 0, clock.samples
     elif 0 < time - clock.previous <= cadence.ahead_s:
         clock.unanswered_s += time - clock.previous
-    if clock.unanswered_s > cadence.expiry_s:
+    if clock.unanswered_s > cadence.expiry_s * (1 if time > clock.lead else _UPLOAD_EXPIRIES):
         clock.recent_samples = min(clock.recent_samples, clock.samples - clock.answered_at - 1)
         clock.unanswered_s = clock.vacant_at = 0
     clock.previous = time
@@ -177,7 +210,7 @@ def _has_left(clock: Record, member: Record) -> bool:
 
 
 @kernel
-def _report(clock: Record, panel: Array, rank: np.uint64, offset: float) -> bool:
+def _report(clock: Record, panel: Array, rank: np.uint64, time: float) -> bool:
     """Note a sample if its series is on the panel, or can join it."""
     own, oldest, worst = -1, 0, 0
     for k in range(_PANEL):
@@ -190,7 +223,8 @@ def _report(clock: Record, panel: Array, rank: np.uint64, offset: float) -> bool
     clock.worst_rank = max(panel[worst].rank, rank if own >= 0 else np.uint64(0))
     clock.vacant_at = panel[oldest].heard + clock.recent_samples
     if own >= 0:
-        panel[own].rank, panel[own].offset, panel[own].heard = rank, offset, clock.samples
+        member = panel[own]
+        member.rank, member.time, member.offset, member.heard = rank, time, time - clock.lead, clock.samples
     return own >= 0
 
 

@@ -72,7 +72,7 @@ def test_a_third_that_is_six_minutes_behind_is_waited_for_and_inflates_nothing(e
 def test_the_watermark_waits_for_bundles():
     times, names = (each.reshape(10, 100, 50).transpose(0, 2, 1) for each in fleet(50, 1000))
     timing = advance(times, names)
-    assert (timing.time >= timing.watermark).all() and timing.lead[-1] - timing.watermark[-1] < 170
+    assert (timing.time >= timing.watermark).all() and timing.lead[-1] - timing.watermark[-1] < 300
 
 
 @pytest.mark.parametrize(("ues", "step_s"), [(1, 1), (500, 1), (500, 900)])
@@ -94,3 +94,36 @@ def test_one_ue_that_goes_on_after_a_large_fleet_has_gone_is_followed():
     times, names = fleet(20_000, 20)
     later = START + 5000 + np.arange(400.0)
     assert advance(np.r_[times.ravel(), later], np.r_[names.ravel(), [-1] * 400]).lead[-1] == later[-1]
+
+
+@pytest.mark.parametrize("ues", [5, 100])
+@pytest.mark.parametrize("every_s", [30, 120, 600])
+def test_a_fast_clock_that_uploads_in_bursts_does_not_drag_the_watermark(ues, every_s):
+    times, names = [], []
+    for second in range(2000):
+        burst = range(second, second + every_s) if second and second % every_s == 0 else ()
+        times += [*[second] * ues, *burst]
+        names += [*range(ues), *[-1] * len(burst)]
+    timing = advance(np.array(times, float), names)
+    assert np.mean(timing.time < timing.watermark) < 0.01
+    assert timing.lead[-1] == 1999 and timing.watermark[-1] > 1000
+
+
+def test_the_watermark_comes_back_when_the_fleet_does():
+    """As after a backlog, in which a partition that holds only a fast clock is read last."""
+    times, names = (each.ravel() for each in fleet(40, 1100))
+    alone, cut = START + 600 + np.arange(560.0), 40 * 560
+    timing = advance(np.r_[times[:cut], alone, times[cut:]], np.r_[names[:cut], [-1] * 560, names[cut:]])
+    assert np.count_nonzero(timing.time < timing.watermark) < 100
+
+
+@pytest.mark.parametrize("step_s", [900, 3600])
+def test_a_clock_two_steps_fast_does_not_lead_a_slow_feed(step_s):
+    times, names = fleet(100, 50, step_s)
+    times[:, 7] += 2 * step_s
+    assert advance(times, names, step_s).lead[-1] == times[-1, 0]
+
+
+def test_a_missed_step_does_not_hold_up_one_slow_series():
+    times = START + 3600.0 * np.array([0, 1, 2, 4, 5, 8, 9])
+    assert advance(times, [0] * 7, 3600).lead.tolist() == times.tolist()
