@@ -12,7 +12,9 @@ from throughput_core.jit import Array
 from throughput_core.samples import Samples, concatenate, floats, numbers, series_keys, with_column
 from throughput_core.state.stored import Parts, Stored
 
-_WEIGHT, _HEARD = "\0weight of ", "\0heard"  # Columns of an open period, under names that no log has.
+# Columns of an open period, under names that no log has.
+_OWN = _WEIGHT, _HEARD, _COUNT, _SINCE = "\0weight of ", "\0heard", "\0count", "\0since"
+_SILENCE_S = 900.0
 _OPEN_AHEAD = 2  # A stray late sample leaves this many later periods open.
 
 
@@ -37,7 +39,7 @@ class Resampler(Stored):
         """Whether enough has been added to be worth a pass over the open periods."""
         return 4 * self._added >= max(self._periods, 1)
 
-    def add(self, samples: Samples, is_in_order: bool = True) -> None:
+    def add(self, samples: Samples, is_in_order: bool = True, offsets: Array | None = None) -> None:
         """Samples that are not in the feed's order say nothing of who has fallen silent."""
         times = numbers(samples, TIME)
         heard = np.full(len(times), self._clock.elapsed)
@@ -46,8 +48,13 @@ class Resampler(Stored):
         starts = np.round(np.floor(np.round(times / self._length_s, 6)) * self._length_s, 3)
         weights = {_WEIGHT + name: 1.0 - np.isnan(numbers(samples, name)) for name in _averaged(samples)}
         samples = with_column(samples, TIME, starts)
+        own = {
+            _HEARD: heard,
+            _COUNT: np.ones(len(times)),
+            _SINCE: np.zeros(len(times), int) if offsets is None else offsets,
+        }
         self._open.append(
-            pa.record_batch(dict(zip(samples.schema.names, samples.columns, strict=True)) | weights | {_HEARD: heard})
+            pa.record_batch(dict(zip(samples.schema.names, samples.columns, strict=True)) | weights | own)
         )
         self._added += len(samples)
 
@@ -58,8 +65,13 @@ class Resampler(Stored):
         periods = _merged(concatenate(self._open))
         is_over = np.ones(len(periods), np.bool_) if is_end else self._is_over(periods)
         self._keep(periods.filter(~is_over))
-        own = [name for name in periods.schema.names if not name.startswith((_WEIGHT, _HEARD))]
+        own = [name for name in periods.schema.names if not name.startswith(_OWN)]
         return periods.select(own).filter(is_over) if is_over.any() else None
+
+    def open_since(self, column: str, value: int) -> int | None:
+        """The first offset that is in a period still open, among the samples with this value."""
+        offsets = [np.asarray(rows[_SINCE])[np.asarray(rows[column]) == value] for rows in self._open]
+        return min((int(each.min()) for each in offsets if len(each)), default=None)
 
     def forget(self, column: str, value: int) -> None:
         """Drop what is open of the samples with this value, as they will be added again or elsewhere."""
@@ -67,10 +79,14 @@ class Resampler(Stored):
 
     def _is_over(self, periods: Samples) -> Array:
         starts = numbers(periods, TIME)
-        _, last_from_end, owner = np.unique(series_keys(periods)[::-1], return_index=True, return_inverse=True)
-        ahead = starts - starts[::-1][last_from_end][owner[::-1]]  # Of the period that its series was last heard in.
-        is_silent = self._clock.elapsed - numbers(periods, _HEARD) > max(300, 2 * self._length_s)
-        is_over: Array = (ahead < 0) | (ahead > _OPEN_AHEAD * self._length_s) | is_silent
+        order = np.argsort(series := series_keys(periods), kind="stable")
+        ends = np.searchsorted(series[order], series, "right")
+        last, places = order[ends - 1], np.argsort(order)  # The period that its series was last heard in.
+        ahead = np.round((starts - starts[last]) / self._length_s)
+        # One sample in a distant period may be a stray, so it takes a second there, or one more elsewhere.
+        has_moved = (numbers(periods, _COUNT)[last] > 1) | (ends - places > 2)
+        is_silent = self._clock.elapsed - numbers(periods, _HEARD) > max(_SILENCE_S, 2 * self._length_s)
+        is_over: Array = (ahead == -1) | (has_moved & ((ahead < 0) | (ahead > _OPEN_AHEAD))) | is_silent
         return is_over
 
     def _keep(self, periods: Samples) -> None:
@@ -95,7 +111,7 @@ def _averaged(rows: Samples) -> list[str]:
     return [
         field.name
         for field in rows.schema
-        if pa.types.is_floating(field.type) and field.name != TIME and not field.name.startswith((_WEIGHT, _HEARD))
+        if pa.types.is_floating(field.type) and field.name != TIME and not field.name.startswith(_OWN)
     ]
 
 
@@ -112,7 +128,8 @@ def _merged(rows: Samples) -> Samples:
         sums: Array = np.add.reduceat(np.nan_to_num(values)[order], firsts)
         return sums
 
-    merged = rows.take(lasts)
+    merged = with_column(rows.take(lasts), _COUNT, summed(numbers(rows, _COUNT)))
+    merged = with_column(merged, _SINCE, pa.array(np.minimum.reduceat(np.asarray(rows[_SINCE])[order], firsts)))
     for field in rows.schema:
         column = rows[field.name]
         if field.name in _averaged(rows):

@@ -99,7 +99,7 @@ def test_30_000_ues_that_report_each_minute_keep_their_history(broker, start, tm
         metrics = settled(daemon, len(table))
     scores = read_scores(tmp_path / "scores.csv")
     assert (scores["last_value"].isna().sum(), metrics("ues")) == (30_000, 30_000)
-    assert_windows_match(metrics, scores)
+    assert_windows_match(metrics, scores, {"5m": 300, "1h": 3600, "6h": 21_600})
 
 
 def test_resampling_a_topic_across_restarts_equals_resampling_the_log(broker, tmp_path):
@@ -122,3 +122,12 @@ def test_resampling_a_topic_across_restarts_equals_resampling_the_log(broker, tm
         for name in ("scores.csv", "log-scores.csv")
     )
     pd.testing.assert_frame_equal(live, recorded[recorded["time"] < START + 360].reset_index(drop=True))
+
+
+def test_a_period_longer_than_the_rewind_is_averaged_whole_after_a_restart(broker, tmp_path):
+    topic, table = broker.topic(2), faulty_fleet(6, 130)
+    for part in (table[:300], table[300:600], table[600:]):
+        send(broker, topic, part)
+        drain(broker, topic, "--resample", "2m", "--rewind", 10, "--scores", tmp_path / "scores.csv")
+    means = read_scores(tmp_path / "scores.csv").set_index("ue_id")["throughput_mbps"].to_dict()
+    assert means == pytest.approx(table[:720].groupby("ue_id")["throughput_mbps"].mean().to_dict())

@@ -1,6 +1,7 @@
 """One member of a consumer group, reading one topic. Partitions are known by their numbers."""
 
 import math
+import re
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -19,6 +20,7 @@ from throughput_core.kafka.producer import DELIVERY_TIMEOUT_S
 
 _POLL_MS, _TIMEOUT_MS = 100, 3000
 _TOPIC_GRACE_S = 5.0
+_OPEN_MARK = "open-since="
 _TOPIC_ID_MARK = "topic-id="
 _PERMANENT = (
     errors.AuthorizationError,
@@ -42,6 +44,20 @@ class Message(Protocol):
     offset: int
     key: bytes | None
     value: bytes | None
+
+
+class Commit(NamedTuple):
+    offset: int
+    open_since: int | None = None  # Messages from here on are in averages that are not yet scored.
+
+    @classmethod
+    def of(cls, commit: OffsetAndMetadata) -> "Commit":
+        found = re.match(rf"{_OPEN_MARK}(\d{{1,18}}) ", commit.metadata or "")
+        return cls(commit.offset, int(found[1]) if found else None)
+
+    def marked(self, topic_id: str | None) -> OffsetAndMetadata:
+        note = "" if self.open_since is None else f"{_OPEN_MARK}{self.open_since} "
+        return OffsetAndMetadata(self.offset, note + (_TOPIC_ID_MARK + topic_id if topic_id else ""), -1)
 
 
 class Bounds(NamedTuple):
@@ -199,7 +215,7 @@ class Consumer:
     def offset_at(self, partition: int, time_ms: int, default: int) -> int:
         return self._offset(self._consumer, partition, time_ms, default)
 
-    def committed(self) -> dict[int, int]:
+    def committed(self) -> dict[int, Commit]:
         """The group's offsets in all partitions, without any that are of an earlier topic of this name."""
         partitions = list(map(self._named, self._network.cluster.partitions_for_topic(self.topic) or ()))
         with self._translating():
@@ -209,11 +225,10 @@ class Consumer:
             _, mark, topic_id = (note or "").partition(_TOPIC_ID_MARK)
             return not mark or self.topic_id in (topic_id, None)
 
-        return {each.partition: commit.offset for each, commit in found.items() if is_current(commit.metadata)}
+        return {each.partition: Commit.of(commit) for each, commit in found.items() if is_current(commit.metadata)}
 
-    def commit(self, offsets: Mapping[int, int], topic_id: str | None) -> None:
-        note = _TOPIC_ID_MARK + topic_id if topic_id else ""
-        marked = {self._named(number): OffsetAndMetadata(offset, note, -1) for number, offset in offsets.items()}
+    def commit(self, commits: Mapping[int, Commit], topic_id: str | None) -> None:
+        marked = {self._named(number): each.marked(topic_id) for number, each in commits.items()}
         with self._translating():
             self._consumer.commit(marked, _TIMEOUT_MS)
 

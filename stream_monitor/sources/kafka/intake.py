@@ -90,6 +90,9 @@ class Intake:
         self._ue_partitions.forget(partition)
         self.give_up(partition)
 
+    def open_since(self, partition: int) -> int | None:
+        return self._resampler.open_since(_ORIGIN + "partition", partition) if self._resampler else None
+
     def give_up(self, partition: int) -> bool:
         if self._resampler:  # Whoever reads the partition next will end its open periods.
             self.drain()
@@ -105,7 +108,7 @@ class Intake:
             self._resampling = kind
         for name, values in origins.items():
             samples = with_column(samples, _ORIGIN + name, pa.array(values))
-        self._resampler.add(samples, is_in_order=kind != WARM_UP)
+        self._resampler.add(samples, is_in_order=kind != WARM_UP, offsets=origins["offset"])
         if self._resampler.is_due:
             self.drain()
 

@@ -12,7 +12,7 @@ from stream_monitor.checkpoint import Progress
 from stream_monitor.sources.kafka.merge import Merge
 from stream_monitor.status import KafkaStatus
 from stream_monitor.throttle import THROTTLED
-from throughput_core.kafka.consumer import Bounds, Consumer, Message, UnavailableError
+from throughput_core.kafka.consumer import Bounds, Commit, Consumer, Message, UnavailableError
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +25,9 @@ class Reader(Protocol):
 
     def forget(self, partition: int) -> None:
         """Drop what is remembered of its UEs, which is about to be rebuilt."""
+
+    def open_since(self, partition: int) -> int | None:
+        """The first offset of a sample that was taken, and awaits the rest of its period."""
 
     def give_up(self, partition: int) -> bool:
         """It has moved to another daemon. Says whether what is remembered of it is still whole."""
@@ -115,9 +118,10 @@ class Partitions:
             self._scored_to, progress.offsets, progress.committed, self._start_ms = {}, {}, {}, 0
             consumer.pause_all()
 
-    def _open(self, number: int, bounds: Bounds, committed: int | None) -> _Cursor:
+    def _open(self, number: int, bounds: Bounds, commit: Commit | None) -> _Cursor:
         """Seek to where the partition's history must be rebuilt from."""
         consumer, known_to = self._consumer, self.progress.offsets
+        committed, open_since = commit or (None, None)
         scored_to = self._resuming_offset(number, bounds, committed)
         if (truncated_at := consumer.truncated_at.pop(number, scored_to)) < scored_to:
             log.warning("partition %d went back from offset %d to %d", number, scored_to, truncated_at)
@@ -133,7 +137,8 @@ class Partitions:
         if not max(bounds.first, scored_to - _RESUME_REWINDS * self._rewind) <= known_to.get(number, -1) <= scored_to:
             self._reader.forget(number)
             self._repeats_to.pop(number, None)
-            known_to[number] = max(bounds.first, scored_to - self._rewind)
+            rewound = scored_to - self._rewind
+            known_to[number] = max(bounds.first, rewound if open_since is None else min(rewound, open_since))
         elif number in self._checkpointed and number in self._first_assigned:
             self._repeats_to[number] = scored_to
         self._checkpointed.discard(number)
@@ -207,12 +212,15 @@ class Partitions:
         if assigned is None or not self._consumer.has_topic:
             return
         cursors = {number: cursor for number, cursor in self._cursors.items() if number in assigned}
-        if moved := {number: each.scored_to for number, each in cursors.items() if each.committed != each.scored_to}:
-            self._consumer.commit(moved, self.progress.topic_id)
+        if moved := {number: each for number, each in cursors.items() if each.committed != each.scored_to}:
+            commits = {
+                number: Commit(each.scored_to, self._reader.open_since(number)) for number, each in moved.items()
+            }
+            self._consumer.commit(commits, self.progress.topic_id)
         for cursor in cursors.values():
             cursor.committed = cursor.scored_to
 
     def note_group_offsets(self) -> None:
         """For the checkpoint. Those of other daemons' partitions too, as this one may be the first to return."""
         with suppress(UnavailableError):
-            self.progress.committed |= self._consumer.committed()
+            self.progress.committed |= {number: each.offset for number, each in self._consumer.committed().items()}
