@@ -53,7 +53,7 @@ class Pipeline(Stored):
         observer: Observer,
         step_s: float | None = None,
     ) -> None:
-        """`step_s` is the feed's cadence. It is measured unless this or the model gives it."""
+        """`step_s` is the feed's cadence. Without it, that is the model's, unless the feed plainly has another."""
         self.model, self.history, self._predictors, self._observer = model, history, predictors, observer
         self._clock, self._meter, self._given_step_s = FeedClock(), CadenceMeter(), step_s
         if model:
@@ -91,7 +91,8 @@ class Pipeline(Stored):
 
     def _context(self, samples: Samples) -> Context:
         context = Context.of(samples, self.inputs)
-        if not self._known_step_s and self._meter.follow(context.series, context.time) != self.cadence:
+        self._meter.follow(context.series, context.time)
+        if self._feed_cadence() != self.cadence:
             self._configure()
         return context
 
@@ -119,10 +120,16 @@ class Pipeline(Stored):
             predictor.use(model)
         self._configure()
 
+    def _feed_cadence(self) -> Cadence:
+        if self._given_step_s:
+            return Cadence.of(self._given_step_s)
+        trained = self.model and self.model.info.cadence_s
+        return self._meter.expecting(trained) if trained else self._meter.cadence
+
     def _configure(self) -> None:
-        self._known_step_s = (self.model and self.model.info.cadence_s) or self._given_step_s
-        self.cadence = Cadence.of(self._known_step_s) if self._known_step_s else self._meter.cadence
-        self.history.rescale(self.model.scaling if self.model else Scaling.of(self.cadence))
+        self.cadence = self._feed_cadence()
+        scaling = self.model.scaling if self.model else Scaling.of(self.cadence)
+        self.history.rescale(scaling._replace(expiry_s=self.cadence.expiry_s))
         self._observer.use(self.model, self.cadence)
 
     def parts(self) -> Mapping[str, Array | Stored]:

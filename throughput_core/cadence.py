@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from throughput_core.errors import UserError, printable, setting
 
+OFF_CADENCE = 3.0  # Steps that differ by this factor are of another kind of feed.
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _WINDOWS = ("1m", "5m", "1h", "6h", "1d", "7d", "30d")
 
@@ -51,7 +52,7 @@ class Cadence(NamedTuple):
         return cls(
             step_s=step,
             expiry_s=max(300.0, 10 * step),
-            ahead_s=max(10.0, 2 * step),
+            ahead_s=max(10.0, 1.5 * step),
             lateness_s=max(900.0, 4 * step),
             drift_tick_s=max(10.0, step),
             cell_period_s=max(30.0, step),

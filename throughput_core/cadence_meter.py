@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from throughput_core.cadence import EACH_SECOND, Cadence
+from throughput_core.cadence import OFF_CADENCE, Cadence
 from throughput_core.jit import Array
 from throughput_core.state.stored import Stored
 
-_WATCHED_SERIES, _ENOUGH_STEPS, _MOST_SAMPLES = 256, 200, 20_000
+_WATCHED_SERIES, _MOST_SAMPLES = 256, 20_000
+_TELLING_STEPS, _ENOUGH_STEPS = 20, 200
 
 
 def _steps(series: Array, times: Array) -> Array:
@@ -32,26 +33,32 @@ def measure_step(series: Array, times: Array) -> float | None:
 
 
 class CadenceMeter(Stored):
-    """Follows a feed's first series until it is sure. Before any has repeated, the step is taken for a second."""
+    """Follows a feed's first series until it is sure, and again after each restart, as the feed may have changed."""
 
-    STORED = ("step",)
+    STORED = ("step", "evidence")
 
     def __init__(self) -> None:
-        self.step = np.zeros(1)  # Once it is sure.
-        self._estimate = EACH_SECOND
+        self.step, self.evidence = np.ones(1), np.zeros(1, np.int64)  # A second, until any series has repeated.
+        self._is_sure = False
         self._series, self._times = np.empty(0, np.uint64), np.empty(0)
 
     @property
     def cadence(self) -> Cadence:
-        return Cadence.of(self.step[0]) if self.step[0] else self._estimate
+        return Cadence.of(self.step[0])
+
+    def expecting(self, step_s: float) -> Cadence:
+        """That cadence, unless the feed plainly has another."""
+        is_other = self.evidence[0] >= _TELLING_STEPS and not 1 / OFF_CADENCE <= self.step[0] / step_s <= OFF_CADENCE
+        return self.cadence if is_other else Cadence.of(step_s)
 
     def follow(self, series: Array, times: Array) -> Cadence:
-        if not self.step[0]:
+        if not self._is_sure:
             series, times = np.r_[self._series, series], np.r_[self._times, times]
             # The lowest keys are a fair choice, and stay the same whichever series come first.
             is_watched = series <= np.unique(series)[:_WATCHED_SERIES].max(initial=0)
             self._series, self._times = series[is_watched][-_MOST_SAMPLES:], times[is_watched][-_MOST_SAMPLES:]
-            if len(steps := _steps(self._series, self._times)):
-                self._estimate = Cadence.of(_typical(steps))
-                self.step[0] = self._estimate.step_s if len(steps) >= _ENOUGH_STEPS else 0
+            steps = _steps(self._series, self._times)
+            if len(steps) > min(self.evidence[0], _TELLING_STEPS):
+                self.step[0], self.evidence[0] = _typical(steps), len(steps)
+                self._is_sure = len(steps) >= _ENOUGH_STEPS
         return self.cadence

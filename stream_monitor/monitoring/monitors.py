@@ -26,7 +26,7 @@ _REASON_TEXTS = {
     "error": "its error is lastingly worse than on its held-out runs",
     "throughput_range": "throughput has left the range it was trained on",
     "input_range": "an input has left the range it was trained on",
-    "cadence": "its samples do not come at the cadence it was trained on",
+    "cadence": "its samples do not come at the cadence it was trained on (retrain, or resample them)",
 }
 
 

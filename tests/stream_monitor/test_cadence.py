@@ -144,3 +144,43 @@ def test_resampling_equals_pandas_however_the_samples_are_batched(seed, length_s
     )
     result = concatenate(part for part in parts if part is not None).to_pandas()
     pd.testing.assert_frame_equal(result.set_index(expected.index.names).sort_index(), expected)
+
+
+@pytest.mark.parametrize("stray_s", [5000, -5000])
+def test_a_stray_time_does_not_split_a_period_of_a_live_feed(stray_s):
+    table, resampler = in_step(1, ues=1), Resampler(60)
+    table.loc[30, "time"] += stray_s
+    closed = []
+    for row in range(len(table)):
+        resampler.add(as_batch(table[row : row + 1]))
+        closed.append(resampler.closed(is_end=row == len(table) - 1))
+    live = concatenate(filter(None, closed)).to_pandas()
+    expected = table.groupby(table["time"] // 60 * 60)["throughput_mbps"].mean()
+    assert len(live) == 3 and live.set_index("time")["throughput_mbps"].to_dict() == pytest.approx(expected.to_dict())
+
+
+def test_a_small_slow_feed_keeps_its_long_windows_through_a_restart(tmp_path):
+    table = in_step(900, ues=4, rounds=42)
+    before, _, save = restarted(tmp_path / "before", None)
+    process(before, as_batch(table[:160]))
+    save()
+    shutil.copytree(tmp_path / "before", tmp_path / "after")
+    after, *_ = restarted(tmp_path / "after", None)
+    process(after, as_batch(table[160:]))
+    assert [scrape(after)("window_samples", window=each, scope="all") for each in ("1h", "6h", "1d")] == [16, 96, 164]
+
+
+def test_the_cadence_is_measured_again_after_a_restart():
+    before, after = service(), service()
+    process(before, as_batch(in_step(1)))
+    after.pipeline.restore(before.pipeline.snapshot())
+    scores = process(after, as_batch(in_step(900, rounds=5).assign(ue_id=lambda rows: "new" + rows["ue_id"])))
+    assert scrape(after)("cadence_seconds") == 900 and np.isnan(scores.of("last_value")).sum() == 20
+
+
+@pytest.mark.parametrize(("trained_s", "fed_s", "rounds"), [(1, 900, 100), (900, 1, 300)])
+def test_a_feed_of_another_cadence_has_figures_and_soon_an_alarm(trained_s, fed_s, rounds):
+    daemon = service(sm.train(in_step(trained_s), trials=1))
+    scores = process(daemon, as_batch(in_step(fed_s, rounds=rounds)))
+    assert np.isnan(scores.of("last_value")).sum() == 20 and scrape(daemon)("cadence_seconds") == fed_s
+    assert "cadence" in daemon.monitors.drift.read().reasons

@@ -3,13 +3,14 @@
 It goes on learning meanwhile, and its own answers return once they have made up what they lost.
 """
 
+from throughput_core.cadence import OFF_CADENCE
 from throughput_core.jit import Record, inline
 
 STATE = ("arrears", "usual_error", "is_fallen_back")  # The first is a cumulative sum, in units of the second.
 
 _LIMIT, _MOST_ARREARS, _MOST_FROM_ONE = 60.0, 120.0, 5.0
 _MEMORY = 0.002
-_OFF_CADENCE, _HANDICAP = 3.0, 0.02
+_HANDICAP = 0.02
 
 
 @inline
@@ -19,7 +20,7 @@ def learn(fleet: Record, own_error: float, last_error: float, steps: float) -> N
     fleet.usual_error += (_MEMORY if fleet.usual_error else 1.0) * (mean - fleet.usual_error)
     if fleet.usual_error > 0:
         loss = min((own_error - last_error) / fleet.usual_error, _MOST_FROM_ONE)
-        if steps > _OFF_CADENCE or 0 < steps < 1 / _OFF_CADENCE:  # Here it must earn its place, and soon.
-            loss = _OFF_CADENCE * (loss + _HANDICAP)
+        if steps > OFF_CADENCE or 0 < steps < 1 / OFF_CADENCE:  # Here it must earn its place, and soon.
+            loss = OFF_CADENCE * (loss + _HANDICAP)
         fleet.arrears = min(max(fleet.arrears + loss, 0.0), _MOST_ARREARS)
         fleet.is_fallen_back = fleet.arrears > (0 if fleet.is_fallen_back else _LIMIT)
