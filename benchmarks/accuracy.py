@@ -20,9 +20,9 @@ def a_second_apart(samples):
     return with_column(samples, "time", place_in_run(np.asarray(samples["ue_id"].dictionary_encode().indices)))
 
 
-def scores(model, log, river="off"):
+def scores(model, log, river="off", options=()):
     path = SCRATCH / "scores.csv"
-    done = product("run", log, "--model", model, "--scores", path, "--river", river, "--listen", "off")
+    done = product("run", log, "--model", model, "--scores", path, "--river", river, "--listen", "off", *options)
     return pd.read_csv(path), done.output
 
 
@@ -65,6 +65,24 @@ def alarms(rows, output):
     print(f"cells flagged: {'some' if 'has collapsed' in output else 'none'}")
 
 
+def other_cadences():
+    counters = "--column", "throughput=down", "--unit", "bps"  # Bits in a period: the ratios do not need a rate.
+    station = "--column", "throughput=tx_brate downlink [Mbps]", "--column", "cqi=dl_cqi"
+    for name, options in (
+        ("cell-counters", counters),
+        ("cell-counters", (*counters, "--resample", "16m")),
+        ("base-station", station),
+    ):
+        for title, model, river in (
+            ("own", model_file(f"{name}/train", *options), "auto"),
+            ("1 s", model_file(), "off"),
+        ):
+            rows, output = scores(model, DATA / name / "test", river, options)
+            errors(f"{name} {' '.join(options[4:])}, {title} model", rows.dropna(subset="last_value"))
+            intervals(rows.dropna(subset="last_value"))
+            alarms(rows, output)
+
+
 def main():
     pairs = [
         ("ucc-5g/train", "ucc-5g/test"),
@@ -102,3 +120,4 @@ def main():
     ):
         print(title)
         alarms(*scores(model, log))
+    other_cadences()

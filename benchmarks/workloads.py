@@ -60,9 +60,9 @@ def recorded(name):
 
 
 @cache
-def model_file(name="ucc-5g/train"):
-    path = SCRATCH / f"{name.replace('/', '-')}.model"
-    print(f"trained on {Path(name).name} in {product('train', DATA / name, '--out', path).seconds:.0f} s")
+def model_file(name="ucc-5g/train", *options):
+    path = SCRATCH / f"{name.replace('/', '-')}-{len(options)}.model"
+    print(f"trained on {Path(name).name} in {product('train', DATA / name, '--out', path, *options).seconds:.0f} s")
     return path
 
 
