@@ -17,7 +17,6 @@ LONGITUDE = "longitude_deg"
 REQUIRED = (UE, TIME, THROUGHPUT)
 RADIO_TYPES = ("2G", "3G", "4G", "5G", "other")
 UPLINK = r"(?i)up.?(link|load|stream)|(^|[^a-z])(u|ul|up|tx|send|out|outbound)($|[^a-z])"  # In a direction.
-MBPS_PER_UNIT = {"bps": 1e-6, "kbps": 1e-3, "mbps": 1.0, "gbps": 1e3}
 
 Kind = Literal["number", "text", "time", "flag"]
 

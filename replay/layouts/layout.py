@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 RUN = "run"  # Tells runs apart in a log without a UE column.
+UNIT, DURATION = "unit", "duration_ms"  # Of each row's throughput.
 
 
 @dataclass(frozen=True)

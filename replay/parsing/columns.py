@@ -2,18 +2,18 @@
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from replay.layouts import LAYOUTS
 from replay.layouts.common import COMMON, PLAIN
-from replay.layouts.layout import RUN, Column, Layout
+from replay.layouts.layout import DURATION, RUN, UNIT, Column, Layout, named
 from replay.parsing.names import NAMES_A_SUBSCRIBER, listed_names, plain
 from replay.parsing.options import ReadOptions
+from replay.parsing.units import EXAMPLES, parse_unit, unit_in
 from throughput_core.errors import UserError, printable, setting
 from throughput_core.fields import (
     FIELDS,
-    MBPS_PER_UNIT,
     REQUIRED,
     THROUGHPUT,
     TIME,
@@ -23,8 +23,7 @@ log = logging.getLogger(__name__)
 
 MAX_COLUMNS = 2000
 
-_SCALES = MBPS_PER_UNIT | {"km/h": 1 / 3.6, "ms": 1e-3}
-_RATE_UNIT = re.compile(r"(?<![a-z])([kmg]?)(?:bps|b(?:its?)?[/_ ](?:per[_ ])?s(?:ec(?:ond)?)?)(?![a-z])")
+_SCALES = {"km/h": 1 / 3.6, "ms": 1e-3}
 _NAMES_A_RATE = re.compile(r"throughput|thrpt|tput|thp|goodput|b(it)?rate|datarate|download|downlink|bps")
 _NAMES_THE_UPLINK = re.compile(r"(?<![a-z])(ul|up|tx)(?![a-z])|uplink|upload")
 
@@ -99,13 +98,12 @@ def plan_for(header: Sequence[str], options: ReadOptions) -> Plan:
     bindings = {name: _bind_given(name, column, header, layout) for name, column in options.columns.items()}
     taken = {binding.place for binding in bindings.values()}
     for name, columns in (COMMON | dict(layout.columns)).items():
-        found = (_bind(column, header) for column in columns if name not in bindings)
-        if binding := next((each for each in found if each and each.place not in taken), None):
+        if name not in bindings and (binding := _first(columns, header, taken)):
             bindings[name] = binding
     if options.needs_throughput:
         # A tool's own unit is certain, and the unit given may be meant for another log of the same command.
         is_certain = THROUGHPUT in layout.columns and THROUGHPUT not in options.columns
-        bindings[THROUGHPUT] = _bind_throughput(bindings.get(THROUGHPUT), header, None if is_certain else options.unit)
+        bindings |= _bind_throughput(bindings, header, None if is_certain else options.unit)
     else:
         bindings = {name: binding for name, binding in bindings.items() if name not in REQUIRED}
 
@@ -113,7 +111,7 @@ def plan_for(header: Sequence[str], options: ReadOptions) -> Plan:
         if name not in FIELDS and (extra := _bind(Column(name), header)):
             bindings[name] = extra
     if options.wanted is not None:
-        kept = {*REQUIRED, RUN, *options.wanted, *options.extras}
+        kept = {*REQUIRED, RUN, UNIT, DURATION, *options.wanted, *options.extras}
         bindings = {name: binding for name, binding in bindings.items() if name in kept}
     return Plan(layout.name, header, bindings)
 
@@ -147,35 +145,41 @@ def _bind_given(name: str, given: str, header: Sequence[str], layout: Layout) ->
 
 
 def _rate_columns(header: Sequence[str]) -> list[str]:
-    rates = [name for name in header if len(name) < 200 and (_NAMES_A_RATE.search(plain(name)) or _unit_in(name))]
+    rates = [name for name in header if len(name) < 200 and (_NAMES_A_RATE.search(plain(name)) or unit_in(name))]
     return [name for name in rates if not _NAMES_THE_UPLINK.search(name.casefold())]
 
 
-def _unit_in(name: str) -> str | None:
-    """
-    >>> [_unit_in(name) for name in ("DL (kbit/s)", "THROUGHPUT_MBPS", "rate [MB/s]", "dl_brate")]
-    ['kbps', 'mbps', None, None]
-    """
-    if plain(name) == plain(THROUGHPUT):
-        return "mbps" if "MBps" not in name else None
-    match = _RATE_UNIT.search(name.casefold())
-    return f"{match[1]}bps" if match and not re.search("B(ps|/s)", name) else None  # B is bytes.
-
-
-def _bind_throughput(binding: Binding | None, header: Sequence[str], unit: str | None) -> Binding:
-    if binding is None:
+def _bind_throughput(bindings: Mapping[str, Binding], header: Sequence[str], unit: str | None) -> dict[str, Binding]:
+    """The throughput, and the columns that give its unit or its duration."""
+    if not (binding := bindings.get(THROUGHPUT)):
         likely = _rate_columns(header)
         if len(likely) != 1:
             raise UserError(_ask_for_throughput(header))
         binding = Binding(Column(likely[0]), list(header).index(likely[0]))
-    name = header[binding.place]
-    known = binding.column.unit or _unit_in(name)
-    if unit and known and unit != known:
-        log.warning("reading '%s' as %s says, and not in %s", printable(name.strip()), setting("unit", unit), known)
-    if not (unit := unit or known):
-        choices = f"{setting('unit')}, which is one of {', '.join(MBPS_PER_UNIT)}"
-        raise UserError(f"the name '{printable(name.strip())}' gives no unit of bits a second: add {choices}")
-    return replace(binding, column=replace(binding.column, unit=unit))
+    name = printable(header[binding.place].strip())
+    known = binding.column.unit or unit_in(header[binding.place])
+    if unit and known and parse_unit(unit) != parse_unit(known):
+        log.warning("reading '%s' with %s, although its name says %s", name, setting("unit", unit), known)
+    bound = {THROUGHPUT: replace(binding, column=replace(binding.column, unit=(unit := unit or known)))}
+    if each_row := bindings.get(UNIT) or (None if known else _first(named(UNIT, "units"), header)):
+        bound[UNIT] = each_row
+    elif not unit:
+        raise UserError(f"the name '{name}' gives no unit of bits a second: add {setting('unit')}, such as {EXAMPLES}")
+    if duration := bindings.get(DURATION) or (_bind(Column(DURATION), header) if _is_volume(unit) else None):
+        bound[DURATION] = duration
+    elif _is_volume(unit):
+        period, column = setting("unit", f"{unit}/15m"), setting("column", {DURATION: "NAME"})
+        raise UserError(f"{unit} is a volume: give its period, as in {period}, or add {column}")
+    return bound
+
+
+def _is_volume(unit: str | None) -> bool:
+    return bool(unit and (parsed := parse_unit(unit)) and parsed.is_volume)
+
+
+def _first(columns: Iterable[Column], header: Sequence[str], taken: Collection[int] = ()) -> Binding | None:
+    found = (_bind(column, header) for column in columns)
+    return next((each for each in found if each and each.place not in taken), None)
 
 
 def _ask_for_throughput(header: Sequence[str]) -> str:

@@ -9,13 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from replay.layouts.layout import RUN, Column
+from replay.layouts.layout import DURATION, RUN, UNIT, Column
 from replay.parsing import values
 from replay.parsing.columns import Binding, Plan
 from replay.parsing.options import ReadOptions
 from replay.parsing.sparse import LINE, SparseRows
 from replay.parsing.tally import Fault, Reason, Tally
 from replay.parsing.times import TimeReader
+from replay.parsing.units import parse_unit
 from throughput_core.fields import CELL, FIELDS, RADIO, THROUGHPUT, TIME, UE, Kind
 from throughput_core.jit import Array
 from throughput_core.samples import Samples, floats
@@ -23,6 +24,7 @@ from throughput_core.samples import Samples, floats
 GIVEN = "\0given "  # Before the name of each column of a table of places, as it was written.
 MAX_ID_BYTES = 1024
 _MAX_SPELLINGS = 10_000
+_OF_RATE = THROUGHPUT, UNIT, DURATION
 
 
 class Raw(NamedTuple):
@@ -57,6 +59,8 @@ class Converter:
         self._has_begun = False
 
     def kind(self, name: str) -> Kind | None:
+        if name == DURATION:
+            return "number"
         return FIELDS[name].kind if name in FIELDS else self._options.extras.get(name, "text")
 
     def plain_number_places(self) -> set[int]:
@@ -71,16 +75,18 @@ class Converter:
     def convert(self, raw: Raw) -> Converted:
         count, bindings = len(raw.lines), self.plan.bindings
         self._settle_spelling(raw)
-        columns = {name: self._field(name, binding, raw) for name, binding in bindings.items() if name != THROUGHPUT}
+        columns = {name: self._field(name, binding, raw) for name, binding in bindings.items() if name not in _OF_RATE}
         if THROUGHPUT not in bindings:
             return self._places(raw, columns)
         ues = self._ues(columns.pop(UE, None), columns.pop(RUN, None), count)
         times = columns.pop(TIME) if TIME in columns else self._row_numbers(ues)
         rows = {UE: ues, TIME: times, **columns, LINE: pa.array(raw.lines)}
-        mbps, is_blank, is_garbled = self._throughput(bindings[THROUGHPUT], raw)
+        scale = self._mbps_per_unit(raw)
+        mbps, is_blank, is_garbled = self._throughput(raw, scale)
         checks = {
             Reason.NOT_A_NUMBER: is_garbled,
             Reason.NO_THROUGHPUT: is_blank,
+            Reason.NO_UNIT: np.isnan(scale),
             Reason.NOT_FINITE: ~np.isfinite(mbps),
             Reason.NEGATIVE: mbps < 0,
             Reason.ABOVE_CEILING: mbps > self._options.ceiling_mbps,
@@ -182,13 +188,30 @@ class Converter:
             readings = np.where(is_impossible, np.nan, readings)
         return pa.array(readings)
 
-    def _throughput(self, binding: Binding, raw: Raw) -> tuple[Array, Array, Array]:
-        parsed, is_garbled = self._numbers(raw.columns[binding.place])
+    def _mbps_per_unit(self, raw: Raw) -> Array:
+        """One number, or one for each row. NaN where the unit, or a volume's duration, is unknown."""
+        bindings = self.plan.bindings
+        usual = parse_unit(bindings[THROUGHPUT].column.unit or "")
+        units, rows = [usual], np.array(0)
+        if UNIT in bindings:
+            encoded = raw.columns[bindings[UNIT].place].cast(pa.string()).fill_null("").dictionary_encode()
+            units, rows = (
+                [parse_unit(text) or usual for text in encoded.dictionary.to_pylist()],
+                np.asarray(encoded.indices),
+            )
+        megabits, is_volume = np.array([unit or (np.nan, False) for unit in units], float).reshape(-1, 2)[rows].T
+        seconds = (
+            floats(self._numbers(raw.columns[bindings[DURATION].place])[0]) / 1000 if DURATION in bindings else np.nan
+        )
+        return np.asarray(megabits / np.where(is_volume, np.where(seconds > 0, seconds, np.nan), 1))
+
+    def _throughput(self, raw: Raw, scale: Array) -> tuple[Array, Array, Array]:
+        parsed, is_garbled = self._numbers(raw.columns[self.plan.bindings[THROUGHPUT].place])
         written = floats(parsed)
         is_blank = np.asarray(parsed.is_null()) | (written == values.ANDROID_UNAVAILABLE)
         # Dividing gives 34.939 for 34939 kbit/s, where multiplying by 0.001 may not.
-        mbps = written / round(1 / binding.scale) if binding.scale < 1 else written * binding.scale
-        return mbps, is_blank, is_garbled
+        with np.errstate(all="ignore"):
+            return written / np.reciprocal(scale), is_blank, is_garbled
 
     def _ues(self, named: pa.Array | None, runs: pa.Array | None, count: int) -> pa.Array:
         if runs is None:

@@ -5,13 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypedDict
 
-from replay.layouts.layout import RUN
+from replay.layouts.layout import DURATION, RUN, UNIT
+from replay.parsing import units
 from replay.parsing.names import plain
 from throughput_core.cadence import parse_length
 from throughput_core.defaults import DEFAULT_CEILING_MBPS
 from throughput_core.errors import UserError, printable, setting
 from throughput_core.features.inputs import Input
-from throughput_core.fields import FIELDS, MBPS_PER_UNIT, Kind
+from throughput_core.fields import FIELDS, Kind
+
+_MAPPABLE = (*FIELDS, RUN, UNIT, DURATION)
 
 
 class Reading(TypedDict, total=False):
@@ -47,16 +50,15 @@ class ReadOptions:
             reading.get("decimal"),
             reading.get("ceiling", DEFAULT_CEILING_MBPS),
         )
-        if unit and (unit.lower() not in MBPS_PER_UNIT or unit.endswith("Bps")):
-            units = ", ".join(MBPS_PER_UNIT)
-            raise UserError(f"{setting('unit')} is one of {units}; rates in bytes must be converted first")
+        if unit and not units.parse_unit(unit):
+            raise UserError(f"{setting('unit')} takes a unit such as {units.EXAMPLES}, not '{printable(unit)}'")
         if decimal not in (None, ".", ","):
             raise UserError(f"{setting('decimal')} is a point or a comma")
         if not 0 < ceiling <= 1e9:
             raise UserError(f"{setting('ceiling')} must be above 0, and at most a billion Mbit/s")
         return cls(
             columns=_mapping(reading.get("column") or {}),
-            unit=unit and unit.lower(),
+            unit=unit,
             time_format=reading.get("time_format"),
             decimal=decimal,
             ceiling_mbps=ceiling,
@@ -79,7 +81,7 @@ class ReadOptions:
 
 def _mapping(given: Mapping[str, str] | Sequence[str]) -> dict[str, str]:
     """A field may be named without its unit."""
-    known = {plain(name): name for name in (*FIELDS, RUN)}
+    known = {plain(name): name for name in _MAPPABLE}
     known |= {plain(name.rpartition("_")[0]): name for name, each in FIELDS.items() if each.unit and "_" in name}
     pairs = [given] if isinstance(given, str) else given
     mapping = {}
@@ -87,7 +89,7 @@ def _mapping(given: Mapping[str, str] | Sequence[str]) -> dict[str, str]:
         if not str(column).strip():
             raise UserError(f"'{printable(name)}' names no column: write {setting('column', {'FIELD': 'NAME'})}")
         if plain(name) not in known:
-            fields = ", ".join((*FIELDS, RUN))
+            fields = ", ".join(_MAPPABLE)
             raise UserError(f"{setting('column')}: no field is called '{printable(name)}'. The fields: {fields}")
         mapping[known[plain(name)]] = str(column)
     return mapping

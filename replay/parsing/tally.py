@@ -19,6 +19,7 @@ class Reason(StrEnum):
     ABOVE_CEILING = "above_ceiling"
     NOT_A_NUMBER = "not_a_number"
     NO_THROUGHPUT = "no_throughput"
+    NO_UNIT = "no_unit"
     NO_UE = "no_ue_id"
     BAD_TIME = "bad_time"
     MALFORMED = "malformed"

@@ -75,7 +75,7 @@ def _reading(
     column: Annotated[
         list[str] | None, option("--column", "The log's name for a field. Repeatable.", "FIELD=NAME")
     ] = None,
-    unit: Annotated[str | None, option("--unit", "The unit of the log's throughput.", "bps|kbps|mbps|gbps")] = None,
+    unit: Annotated[str | None, option("--unit", "Of the log's throughput, such as kbps, kB/s or MB/15m.", "UNIT")] = None,
     time_format: Annotated[
         str | None, option("--time-format", "Such as '%d/%m/%Y %H:%M:%S'; or s, ms, us, ns or days.", "FORMAT")
     ] = None,
