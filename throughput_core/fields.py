@@ -18,6 +18,9 @@ REQUIRED = (UE, TIME, THROUGHPUT)
 RADIO_TYPES = ("2G", "3G", "4G", "5G", "other")
 UPLINK = r"(?i)up.?(link|load|stream)|(^|[^a-z])(u|ul|up|tx|send|out|outbound)($|[^a-z])"  # In a direction.
 
+IDLE_MBPS = 0.01  # A sample with no more than this carried no traffic.
+
+Direction = Literal["downlink", "uplink"]
 Kind = Literal["number", "text", "time", "flag"]
 
 

@@ -1,5 +1,13 @@
 """The logs that need no options: a small table for each tool."""
 
-from replay.layouts import gnettrack, gophers, lumos5g
+from replay.layouts import gnettrack, gophers, lumos5g, srsran
 
-LAYOUTS = (gnettrack.LAYOUT, lumos5g.LAYOUT, gophers.LAYOUT)
+LAYOUTS = (
+    gnettrack.LAYOUT,
+    gnettrack.DATA_TEST,
+    lumos5g.LAYOUT,
+    gophers.LAYOUT,
+    srsran.UE_METRICS,
+    srsran.GNB,
+    srsran.COLOSSEUM,
+)
