@@ -67,10 +67,13 @@ def series_keys(samples: Samples) -> Array:
     """A series is one UE in one direction. Whatever is not called the uplink is the downlink."""
     ues = keys(samples[UE])
     if has(samples, DIRECTION) and samples[DIRECTION].null_count < len(samples):
-        encoded = texts(samples, DIRECTION).dictionary_encode()
-        is_uplink = pc.match_substring_regex(encoded.dictionary, UPLINK).take(encoded.indices)
-        ues[np.asarray(is_uplink.fill_null(False))] ^= UPLINK_BITS
+        ues[is_uplink(texts(samples, DIRECTION))] ^= UPLINK_BITS
     return ues
+
+
+def is_uplink(directions: pa.Array) -> Array:
+    encoded = directions.dictionary_encode()
+    return np.asarray(pc.match_substring_regex(encoded.dictionary, UPLINK).take(encoded.indices).fill_null(False))
 
 
 @kernel

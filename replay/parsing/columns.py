@@ -6,25 +6,32 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from replay.layouts import LAYOUTS
-from replay.layouts.common import COMMON, PLAIN
+from replay.layouts.common import COMMON, NR_LEG, PLAIN
 from replay.layouts.layout import DURATION, RUN, UNIT, Column, Layout, named
-from replay.parsing.names import NAMES_A_SUBSCRIBER, listed_names, plain
-from replay.parsing.options import ReadOptions
+from replay.parsing import guesses
+from replay.parsing.names import NAMES_A_SUBSCRIBER, last_key, listed_names, plain, words
+from replay.parsing.options import NONE, ReadOptions
 from replay.parsing.units import EXAMPLES, parse_unit, unit_in
 from throughput_core.errors import UserError, printable, setting
 from throughput_core.fields import (
+    CELL,
+    DIRECTION,
     FIELDS,
     REQUIRED,
     THROUGHPUT,
     TIME,
+    UE,
+    Direction,
 )
 
 log = logging.getLogger(__name__)
 
 MAX_COLUMNS = 2000
+_MAY_TAKE_TURNS = "carrier", "server"
 
-_SCALES = {"km/h": 1 / 3.6, "ms": 1e-3}
+_SCALES = {"km/h": 1 / 3.6, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _NAMES_A_RATE = re.compile(r"throughput|thrpt|tput|thp|goodput|b(it)?rate|datarate|download|downlink|bps")
+_NAMES_THE_DOWNLINK = re.compile(r"(?<![a-z])(dl|down|rx)(?![a-z])|downlink|download")
 _NAMES_THE_UPLINK = re.compile(r"(?<![a-z])(ul|up|tx)(?![a-z])|uplink|upload")
 
 
@@ -39,6 +46,7 @@ class Binding:
     column: Column
     place: int
     within: int | None = None
+    is_guess: bool = False  # By its name alone, so its values must bear it out.
 
     @property
     def scale(self) -> float:
@@ -50,6 +58,7 @@ class Plan:
     layout: str
     header: Sequence[str]
     bindings: Mapping[str, Binding]
+    suspects: Sequence[int] = ()  # Where no column is known for the UE: those whose names could be one's.
 
     @property
     def places(self) -> list[int]:
@@ -59,7 +68,7 @@ class Plan:
             named = {at for at, name in enumerate(self.header) if name.strip()}
             return sorted(bound | {at for at in named if not NAMES_A_SUBSCRIBER.search(plain(self.header[at]))})
         pairs = ((binding.place, binding.within) for binding in self.bindings.values())
-        return sorted({place for pair in pairs for place in pair if place is not None})
+        return sorted({place for pair in pairs for place in pair if place is not None}.union(self.suspects))
 
     def understanding(self) -> list[tuple[str, str | None, str | None]]:
         """For each named column: its name, the field it gives, and the unit it is read in."""
@@ -79,6 +88,10 @@ _KNOWN_NAMES = frozenset(
 )
 
 
+def is_known_name(name: str) -> bool:
+    return plain(name) in _KNOWN_NAMES
+
+
 def header_likeness(cells: Sequence[str], options: ReadOptions) -> tuple[int, int]:
     """Ranks the first rows of a file: the header has the most known names, then the most cells."""
     known = _KNOWN_NAMES | {plain(name) for name in options.columns.values()}
@@ -92,13 +105,24 @@ def plan_for(header: Sequence[str], options: ReadOptions) -> Plan:
         raise UserError(f"it has {len(header):,} columns, and the limit is {MAX_COLUMNS:,}")
     present = {plain(name) for name in header}
     layout = next((each for each in LAYOUTS if {plain(mark) for mark in each.marks} <= present), PLAIN)
-    if options.needs_throughput and THROUGHPUT not in options.columns and not _rate_columns(header):
-        raise NotALogError(_ask_for_throughput(header))
+    table, direction = COMMON | dict(layout.columns), options.direction or "downlink"
+    if direction == "uplink" and layout is not PLAIN:
+        table[THROUGHPUT] = layout.uplink
+    elif direction == "uplink" and any(_NAMES_THE_UPLINK.search(words(n)) for n in _rate_columns(header, direction)):
+        table[THROUGHPUT] = ()
+    if options.needs_throughput and THROUGHPUT not in options.columns and not _first(table[THROUGHPUT], header):
+        if not (rates := _rate_columns(header, direction)) or (layout is not PLAIN and direction == "uplink"):
+            raise NotALogError(_ask_for_throughput(header, direction))
+        if len(rates) > 1:
+            raise UserError(_ask_for_throughput(header, direction))
+        table[THROUGHPUT] = (Column(rates[0]),)
 
-    bindings = {name: _bind_given(name, column, header, layout) for name, column in options.columns.items()}
+    bindings = {
+        name: _bind_given(name, column, header, layout) for name, column in options.columns.items() if column != NONE
+    }
     taken = {binding.place for binding in bindings.values()}
-    for name, columns in (COMMON | dict(layout.columns)).items():
-        if name not in bindings and (binding := _first(columns, header, taken)):
+    for name, columns in table.items():
+        if name not in options.columns and (binding := _first(columns, header, () if name == THROUGHPUT else taken)):
             bindings[name] = binding
     if options.needs_throughput:
         # A tool's own unit is certain, and the unit given may be meant for another log of the same command.
@@ -110,23 +134,41 @@ def plan_for(header: Sequence[str], options: ReadOptions) -> Plan:
     for name in options.extras:
         if name not in FIELDS and (extra := _bind(Column(name), header)):
             bindings[name] = extra
+    suspects = []
+    if options.needs_throughput and layout is PLAIN:
+        used = {binding.place for name, binding in bindings.items() if name not in options.extras}
+        unused = {at: name for at, name in enumerate(header) if at not in used and len(name) < 200}
+        date = bindings.get(TIME)
+        is_open = TIME not in options.columns and (not date or date.column.name == "date")
+        if is_open and (at := guesses.time_column(unused)) is not None:
+            guess = _bind_given(TIME, header[at], header, layout)
+            if not date:
+                bindings[TIME] = replace(guess, is_guess=True)
+            elif re.search(r"\btime\b", words(header[at])):
+                bindings[TIME] = replace(guess, within=date.place)
+        if UE not in bindings and UE not in options.columns:
+            suspects = guesses.series_columns(unused) + [
+                bindings[name].place for name in _MAY_TAKE_TURNS if name in bindings
+            ]
     if options.wanted is not None:
-        kept = {*REQUIRED, RUN, UNIT, DURATION, *options.wanted, *options.extras}
+        kept = {*REQUIRED, RUN, UNIT, DURATION, CELL, DIRECTION, NR_LEG, *options.wanted, *options.extras}
         bindings = {name: binding for name, binding in bindings.items() if name in kept}
-    return Plan(layout.name, header, bindings)
+    return Plan(layout.name, header, bindings, suspects)
 
 
-def _place(name: str, header: Sequence[str]) -> int | None:
+def _place(name: str, header: Sequence[str], is_exact: bool = False) -> int | None:
     places = [at for at, each in enumerate(header) if each == name]
-    places = places or [at for at, each in enumerate(header) if plain(each) == plain(name) != ""]
+    spelled = str.casefold if is_exact else plain
+    places = places or [at for at, each in enumerate(header) if spelled(each.strip()) == spelled(name) != ""]
     if len(places) > 1:
         numbers = " and ".join(str(at + 1) for at in places)
         raise UserError(f"columns {numbers} are both called '{printable(name)}': rename one")
-    return places[0] if places else None
+    places = places or [at for at, each in enumerate(header) if "." in each and last_key(each) == plain(name)]
+    return places[0] if len(places) == 1 else None
 
 
 def _bind(column: Column, header: Sequence[str]) -> Binding | None:
-    place = _place(column.name, header)
+    place = _place(column.name, header, column.is_exact)
     within = _place(column.within, header) if column.within else None
     return None if place is None or (column.within and within is None) else Binding(column, place, within)
 
@@ -134,9 +176,9 @@ def _bind(column: Column, header: Sequence[str]) -> Binding | None:
 def _bind_given(name: str, given: str, header: Sequence[str], layout: Layout) -> Binding:
     """Bind a column that the user named. It keeps what its layout knows about it."""
     known = (each for each in layout.columns.get(name, ()) if plain(each.name) == plain(given))
-    column = replace(next(known, Column(given)), name=given, within=None)
-    if name == TIME and re.search(r"(?<![a-z])(ms|millis\w*)\W*$", given.casefold()):
-        column = replace(column, unit="ms")
+    column = replace(next(known, Column(given)), name=given, within=None, is_exact=False)
+    if name in (TIME, DURATION):
+        column = replace(column, unit=guesses.time_unit(given) or column.unit or ("ms" if name == DURATION else None))
     if name == "speed_mps" and re.search("kmh|kph", plain(given)):
         column = replace(column, unit="km/h")
     if binding := _bind(column, header):
@@ -144,28 +186,29 @@ def _bind_given(name: str, given: str, header: Sequence[str], layout: Layout) ->
     raise UserError(f"it has no column '{printable(given)}' for {name}. Its columns: {listed_names(header)}")
 
 
-def _rate_columns(header: Sequence[str]) -> list[str]:
+def _rate_columns(header: Sequence[str], direction: Direction) -> list[str]:
+    """Those that name the direction, or name none."""
     rates = [name for name in header if len(name) < 200 and (_NAMES_A_RATE.search(plain(name)) or unit_in(name))]
-    return [name for name in rates if not _NAMES_THE_UPLINK.search(name.casefold())]
+    uplink = [name for name in rates if _NAMES_THE_UPLINK.search(words(name))]
+    if direction == "downlink":
+        return [name for name in rates if name not in uplink]
+    uplink += [name for name in header if plain(name) in ("upload", "uplink")]
+    return uplink or [name for name in rates if not _NAMES_THE_DOWNLINK.search(words(name))]
 
 
 def _bind_throughput(bindings: Mapping[str, Binding], header: Sequence[str], unit: str | None) -> dict[str, Binding]:
     """The throughput, and the columns that give its unit or its duration."""
-    if not (binding := bindings.get(THROUGHPUT)):
-        likely = _rate_columns(header)
-        if len(likely) != 1:
-            raise UserError(_ask_for_throughput(header))
-        binding = Binding(Column(likely[0]), list(header).index(likely[0]))
+    binding = bindings[THROUGHPUT]
     name = printable(header[binding.place].strip())
     known = binding.column.unit or unit_in(header[binding.place])
     if unit and known and parse_unit(unit) != parse_unit(known):
         log.warning("reading '%s' with %s, although its name says %s", name, setting("unit", unit), known)
     bound = {THROUGHPUT: replace(binding, column=replace(binding.column, unit=(unit := unit or known)))}
-    if each_row := bindings.get(UNIT) or (None if known else _first(named(UNIT, "units"), header)):
+    if each_row := bindings.get(UNIT) or (None if known else _first(named(*guesses.unit_columns(header)), header)):
         bound[UNIT] = each_row
     elif not unit:
         raise UserError(f"the name '{name}' gives no unit of bits a second: add {setting('unit')}, such as {EXAMPLES}")
-    if duration := bindings.get(DURATION) or (_bind(Column(DURATION), header) if _is_volume(unit) else None):
+    if duration := bindings.get(DURATION) or (_bind(Column(DURATION, "ms"), header) if _is_volume(unit) else None):
         bound[DURATION] = duration
     elif _is_volume(unit):
         period, column = setting("unit", f"{unit}/15m"), setting("column", {DURATION: "NAME"})
@@ -182,9 +225,10 @@ def _first(columns: Iterable[Column], header: Sequence[str], taken: Collection[i
     return next((each for each in found if each and each.place not in taken), None)
 
 
-def _ask_for_throughput(header: Sequence[str]) -> str:
-    likely = _rate_columns(header)
+def _ask_for_throughput(header: Sequence[str], direction: Direction) -> str:
+    likely = _rate_columns(header, direction)
     example = setting("column", {"throughput": printable(likely[0].strip()) if likely else "NAME"})
-    if likely:
+    if len(likely) > 1:
         return f"several columns could be the throughput: {listed_names(likely)}. Choose one, for example {example}"
-    return f"no column looks like throughput. Name it with {example}. Its columns: {listed_names(header)}"
+    wanted = "uplink throughput" if direction == "uplink" else "throughput"
+    return f"no column looks like {wanted}. Name it with {example}. Its columns: {listed_names(header)}"

@@ -1,5 +1,6 @@
 """The one step from a source's raw columns to valid samples, whatever the source."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -9,21 +10,27 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from replay.layouts.common import NR_LEG, NR_READINGS
 from replay.layouts.layout import DURATION, RUN, UNIT, Column
 from replay.parsing import values
 from replay.parsing.columns import Binding, Plan
 from replay.parsing.options import ReadOptions
+from replay.parsing.series import SeriesNames
 from replay.parsing.sparse import LINE, SparseRows
 from replay.parsing.tally import Fault, Reason, Tally
 from replay.parsing.times import TimeReader
 from replay.parsing.units import parse_unit
-from throughput_core.fields import CELL, FIELDS, RADIO, THROUGHPUT, TIME, UE, Kind
+from throughput_core.errors import printable, setting
+from throughput_core.fields import ACTIVE, CELL, DIRECTION, FIELDS, IDLE_MBPS, RADIO, THROUGHPUT, TIME, UE, Kind
 from throughput_core.jit import Array
-from throughput_core.samples import Samples, floats
+from throughput_core.samples import Samples, floats, is_uplink
+
+log = logging.getLogger(__name__)
 
 GIVEN = "\0given "  # Before the name of each column of a table of places, as it was written.
 MAX_ID_BYTES = 1024
 _MAX_SPELLINGS = 10_000
+_EPOCHS_FROM = 6e8  # Seconds. No duration is this long, so these are times in any order.
 _OF_RATE = THROUGHPUT, UNIT, DURATION
 
 
@@ -48,12 +55,13 @@ class Converter:
     def __init__(
         self, plan: Plan, options: ReadOptions, tally: Tally, log: str | None, prefers_comma: bool = False
     ) -> None:
-        self.plan, self._options, self._tally, self._log = plan, options, tally, log
+        self.plan, self.options, self._tally, self._log = plan, options, tally, log
         self._prefers_comma = prefers_comma
         self._decimal = options.decimal if log else "."
         time = plan.bindings.get(TIME, Binding(Column(TIME), 0))
         self._times = TimeReader(options.time_format, time.scale, log is not None, time.column.name)
-        self._sparse = SparseRows()
+        self._sparse, self._series = SparseRows(), SeriesNames(plan, log, UE in options.columns)
+        self._is_guess_right: bool | None = None
         self._spellings: dict[tuple[str, str], str] = {}
         self._rows_by_ue: dict[str, int] = {}
         self._has_begun = False
@@ -61,7 +69,7 @@ class Converter:
     def kind(self, name: str) -> Kind | None:
         if name == DURATION:
             return "number"
-        return FIELDS[name].kind if name in FIELDS else self._options.extras.get(name, "text")
+        return FIELDS[name].kind if name in FIELDS else self.options.extras.get(name, "text")
 
     def plain_number_places(self) -> set[int]:
         """The columns that a parser may read as numbers, once the first rows have shown their spelling."""
@@ -70,6 +78,7 @@ class Converter:
         numeric = {name for name in self.plan.bindings if self.kind(name) == "number"}
         numeric |= {TIME} if self._times.is_numeric else set()
         as_text = {binding.place for name, binding in self.plan.bindings.items() if name not in numeric}
+        as_text.update(self.plan.suspects)
         return {self.plan.bindings[name].place for name in numeric} - as_text
 
     def convert(self, raw: Raw) -> Converted:
@@ -78,23 +87,28 @@ class Converter:
         columns = {name: self._field(name, binding, raw) for name, binding in bindings.items() if name not in _OF_RATE}
         if THROUGHPUT not in bindings:
             return self._places(raw, columns)
-        ues = self._ues(columns.pop(UE, None), columns.pop(RUN, None), count)
-        times = columns.pop(TIME) if TIME in columns else self._row_numbers(ues)
-        rows = {UE: ues, TIME: times, **columns, LINE: pa.array(raw.lines)}
         scale = self._mbps_per_unit(raw)
         mbps, is_blank, is_garbled = self._throughput(raw, scale)
+        self._mend(columns, raw, mbps)
+        times = columns.pop(TIME, None)
+        if times is not None and not self._is_time(times):
+            times = None
+        self._series.study(columns, raw.columns, raw.lines * 1.0 if times is None else floats(times), mbps)
+        ues = self._series.of(columns.pop(UE, None), columns.pop(RUN, None), columns.get(CELL), count)
+        times = self._row_numbers(ues) if times is None else times
+        rows = {UE: ues, TIME: times, **columns, LINE: pa.array(raw.lines)}
         checks = {
             Reason.NOT_A_NUMBER: is_garbled,
             Reason.NO_THROUGHPUT: is_blank,
             Reason.NO_UNIT: np.isnan(scale),
             Reason.NOT_FINITE: ~np.isfinite(mbps),
             Reason.NEGATIVE: mbps < 0,
-            Reason.ABOVE_CEILING: mbps > self._options.ceiling_mbps,
+            Reason.ABOVE_CEILING: mbps > self.options.ceiling_mbps,
             Reason.NO_UE: np.asarray(ues.is_null()),
             Reason.OVERSIZE: _is_long(ues) | _is_long(columns.get(CELL)),
             Reason.BAD_TIME: np.isnan(floats(times)),
         }
-        faults, is_good = list(raw.faults), np.ones(count, np.bool_)
+        faults, is_good = list(raw.faults), self._is_in_direction(columns.get(DIRECTION), count)
         for reason, fails in checks.items():
             if fails.any():
                 if reason is Reason.NO_THROUGHPUT and self._log:
@@ -124,7 +138,7 @@ class Converter:
             if self.kind(name) is None and len(raw.lines):
                 text = values.trimmed(raw.columns[bindings[name].place]).drop_null()
                 is_number = pc.match_substring_regex(text, r"^[-+]?\d[\d.,]*([eE][-+]?\d+)?$")
-                self._options.extras[name] = "text" if len(text) and pc.mean(is_number).as_py() < 0.9 else "number"
+                self.options.extras[name] = "text" if len(text) and pc.mean(is_number).as_py() < 0.9 else "number"
         if self._decimal is None:
             numeric = (raw.columns[b.place] for name, b in bindings.items() if self.kind(name) in ("number", "time"))
             self._decimal = values.decimal_mark(map(pc.unique, filter(values.is_text, numeric)), self._prefers_comma)
@@ -141,7 +155,7 @@ class Converter:
             return pa.array(self._times.seconds(column, self._decimal or "."))
         if within is not None:
             parts = (values.by_distinct(part, values.identifiers) for part in (within, column))
-            return pc.binary_join_element_wise(*parts, "-")
+            column = pc.binary_join_element_wise(*parts, "-")
         return values.by_distinct(column, lambda distinct: self._names(name, binding, distinct))
 
     def _names(self, name: str, binding: Binding, distinct: pa.Array) -> pa.Array:
@@ -152,6 +166,8 @@ class Converter:
         if name == RADIO:
             return values.radio_types(distinct)
         names = values.identifiers(distinct)
+        if missing := binding.column.missing:
+            names = pc.if_else(pc.is_in(names, pa.array(missing)), None, names)
         if name in (UE, CELL, RUN):
             return names
         if len(self._spellings) > _MAX_SPELLINGS:
@@ -182,10 +198,12 @@ class Converter:
         is_impossible = is_impossible | (readings < low) | (readings > high)
         if name not in FIELDS:
             is_impossible |= written == values.ANDROID_UNAVAILABLE
-        if is_impossible.any():
-            if faulty := int((~np.isin(written[is_impossible], binding.column.missing)).sum()):
+        missing = (0,) if name == NR_LEG else binding.column.missing
+        is_missing = np.isin(written, missing) if missing else np.zeros(len(written), np.bool_)
+        if is_impossible.any() or is_missing.any():
+            if faulty := int((is_impossible & ~is_missing).sum()):
                 self._tally.impossible_readings[name] += faulty
-            readings = np.where(is_impossible, np.nan, readings)
+            readings = np.where(is_impossible | is_missing, np.nan, readings)
         return pa.array(readings)
 
     def _mbps_per_unit(self, raw: Raw) -> Array:
@@ -200,9 +218,9 @@ class Converter:
                 np.asarray(encoded.indices),
             )
         megabits, is_volume = np.array([unit or (np.nan, False) for unit in units], float).reshape(-1, 2)[rows].T
-        seconds = (
-            floats(self._numbers(raw.columns[bindings[DURATION].place])[0]) / 1000 if DURATION in bindings else np.nan
-        )
+        seconds = np.array(np.nan)
+        if duration := bindings.get(DURATION):
+            seconds = floats(self._numbers(raw.columns[duration.place])[0]) * duration.scale
         return np.asarray(megabits / np.where(is_volume, np.where(seconds > 0, seconds, np.nan), 1))
 
     def _throughput(self, raw: Raw, scale: Array) -> tuple[Array, Array, Array]:
@@ -213,11 +231,36 @@ class Converter:
         with np.errstate(all="ignore"):
             return written / np.reciprocal(scale), is_blank, is_garbled
 
-    def _ues(self, named: pa.Array | None, runs: pa.Array | None, count: int) -> pa.Array:
-        if runs is None:
-            return pa.repeat(self._log, count).cast(pa.string()) if named is None else named
-        # A UE's runs are apart too, as each has its own sequence numbers.
-        return pc.binary_join_element_wise(self._log if named is None else named, runs.fill_null(""), "#")
+    def _mend(self, columns: dict[str, pa.Array], raw: Raw, mbps: Array) -> None:
+        """What one field says of another."""
+        bindings = self.plan.bindings
+        if NR_LEG in columns and (of_leg := [name for name in NR_READINGS if name in columns]):
+            has_no_leg = floats(self._numbers(raw.columns[bindings[NR_LEG].place])[0]) == 0
+            columns |= {name: pa.array(np.where(has_no_leg, np.nan, floats(columns[name]))) for name in of_leg}
+        if ACTIVE in columns and bindings[ACTIVE].column.needs_traffic:
+            columns[ACTIVE] = pc.and_(columns[ACTIVE], pa.array(mbps > IDLE_MBPS))
+        if self.options.direction == "uplink":
+            columns[DIRECTION] = columns.get(DIRECTION, pa.nulls(len(mbps), pa.string())).fill_null("uplink")
+
+    def _is_in_direction(self, directions: pa.Array | None, count: int) -> Array:
+        if directions is None or self.options.keeps_both_directions:
+            return np.ones(count, np.bool_)
+        is_kept: Array = is_uplink(directions) == (self.options.direction == "uplink")
+        if others := int((~is_kept).sum()):
+            self._tally.not_samples["other_direction"] += others
+        return is_kept
+
+    def _is_time(self, times: pa.Array) -> bool:
+        """A column that was taken for the time by its name must run mostly one way."""
+        binding = self.plan.bindings[TIME]
+        if binding.is_guess and self._is_guess_right is None and len(times) > 2:
+            steps = np.diff(known := floats(times)[~np.isnan(floats(times))])
+            runs_one_way = steps.any() and min((steps > 0).sum(), (steps < 0).sum()) <= len(steps) / 4
+            self._is_guess_right = len(known) > len(times) / 2 and (runs_one_way or known.min() > _EPOCHS_FROM)
+            if not self._is_guess_right:
+                name, advice = printable(binding.column.name), setting("column", {TIME: "NAME"})
+                log.warning("'%s' holds no times, so rows count seconds. If a column does, add %s", name, advice)
+        return self._is_guess_right is None or bool(self._is_guess_right)
 
     def _row_numbers(self, ues: pa.Array) -> pa.Array:
         """Without a time column, each UE's rows count seconds."""

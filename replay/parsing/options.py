@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, TypedDict
+from typing import TYPE_CHECKING, Literal, TypedDict, get_args
 
 from replay.layouts.layout import DURATION, RUN, UNIT
 from replay.parsing import units
@@ -11,9 +11,13 @@ from replay.parsing.names import plain
 from throughput_core.cadence import parse_length
 from throughput_core.defaults import DEFAULT_CEILING_MBPS
 from throughput_core.errors import UserError, printable, setting
-from throughput_core.features.inputs import Input
-from throughput_core.fields import FIELDS, Kind
+from throughput_core.features.inputs import INPUTS_WITHOUT_MODEL, Input
+from throughput_core.fields import FIELDS, THROUGHPUT, Direction, Kind
 
+if TYPE_CHECKING:
+    from throughput_core.forest.model import Model
+
+NONE = "-"  # In place of a column's name: the log has none for this field.
 _MAPPABLE = (*FIELDS, RUN, UNIT, DURATION)
 
 
@@ -26,6 +30,8 @@ class Reading(TypedDict, total=False):
     decimal: Literal[".", ","] | None
     ceiling: float
     resample: str | None  # A length, such as "16m".
+    direction: Direction | None
+    no_header: bool
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,9 @@ class ReadOptions:
     decimal: str | None = None
     ceiling_mbps: float = DEFAULT_CEILING_MBPS
     resample_s: float | None = None
+    direction: Direction | None = None  # Chooses the throughput's column.
+    keeps_both_directions: bool = True  # Of a log whose rows state their own.
+    has_header: bool = True
     # Further columns to carry under their own names. The first rows read settle a kind left as None.
     extras: dict[str, Kind | None] = field(default_factory=dict)
     wanted: frozenset[str] | None = None  # The optional fields worth reading, if not all.
@@ -56,7 +65,12 @@ class ReadOptions:
             raise UserError(f"{setting('decimal')} is a point or a comma")
         if not 0 < ceiling <= 1e9:
             raise UserError(f"{setting('ceiling')} must be above 0, and at most a billion Mbit/s")
+        if (direction := reading.get("direction")) not in (None, *get_args(Direction)):
+            raise UserError(f"{setting('direction')} is downlink or uplink")
         return cls(
+            direction=direction,
+            keeps_both_directions=not direction,
+            has_header=not reading.get("no_header"),
             columns=_mapping(reading.get("column") or {}),
             unit=unit,
             time_format=reading.get("time_format"),
@@ -71,6 +85,14 @@ class ReadOptions:
             if re.search(r"[\x00-\x1f\ud800-\udfff]", name):
                 raise UserError(f"the column name '{printable(name)}' holds a control character, or is not UTF-8")
         return replace(self, extras={name: kind for name in names if name not in FIELDS} | self.extras)
+
+    def for_model(self, model: "Model | None") -> "ReadOptions":
+        """These options, reading the model's inputs in the model's direction."""
+        if not model:
+            return self.for_inputs(INPUTS_WITHOUT_MODEL)
+        if (trained := model.info.direction) and self.direction not in (trained, None):
+            raise UserError(f"the model is for the {trained}: train one with {setting('direction', self.direction)}")
+        return replace(self.for_inputs(model.info.inputs), direction=self.direction or trained)
 
     def for_inputs(self, inputs: Iterable[Input]) -> "ReadOptions":
         """These options, also reading whatever a model needs."""
@@ -91,5 +113,7 @@ def _mapping(given: Mapping[str, str] | Sequence[str]) -> dict[str, str]:
         if plain(name) not in known:
             fields = ", ".join(_MAPPABLE)
             raise UserError(f"{setting('column')}: no field is called '{printable(name)}'. The fields: {fields}")
+        if column == NONE and known[plain(name)] == THROUGHPUT:
+            raise UserError(f"{setting('column')}: the throughput needs a column")
         mapping[known[plain(name)]] = str(column)
     return mapping

@@ -22,6 +22,7 @@ _UNDATED = {
     r"^(\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?[aApP][mM])?)$": ("1970-01-01 ", _DAY_S),
     r"^(\d\d:\d\d[.,]\d+)$": ("1970-01-01 00:", 3600),  # What Excel leaves of a time with milliseconds.
 }
+_NAMES_SECONDS = r"(?i)seq|[^a-z]s\W*$|sec|of.?day"
 _SPREADSHEET_EPOCH_DAYS = 25_569
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
@@ -41,6 +42,7 @@ class TimeReader:
         self._day_first: bool | None = None
         self._is_log = is_log  # In a live feed, one message proves nothing about the next.
         self._counts_days: bool | None = None if is_log and scale == 1 else False
+        self._is_unit_plain = not is_log or scale != 1 or bool(re.search(_NAMES_SECONDS, name))
         self._latest: list[float] = []
         self.is_numeric = False
 
@@ -67,6 +69,8 @@ class TimeReader:
     def _from_numbers(self, values: Array) -> Array:
         if self._counts_days is None and not self._unit:
             self._counts_days = _are_day_numbers(np.unique(values[np.isfinite(values)]), self._name)
+        if not (self._is_unit_plain or self._unit or self._counts_days):
+            self._is_unit_plain = _refuse_milliseconds(values[np.isfinite(values)], self._name)
         if self._counts_days or self._unit == "days":
             values = np.round((values - _SPREADSHEET_EPOCH_DAYS) * _DAY_S, 3)
         elif self._unit:
@@ -123,6 +127,20 @@ class TimeReader:
         return bool(self._day_first)
 
 
+def _refuse_milliseconds(counts: Array, name: str) -> bool:
+    """A count since some start, in steps that are too long or too odd for seconds. Says whether that is settled."""
+    steps = np.diff(np.unique(counts))
+    if len(steps) < 2:
+        return False
+    step = float(np.median(steps))
+    if np.abs(counts).max() < 6e8 and step >= 50 and (step % 30 or step % 500 == 0):
+        raise UserError(
+            f"'{printable(name)}' goes up by {step:g}, which could be milliseconds: "
+            f"add {setting('time_format', 'ms')} or {setting('time_format', 's')}"
+        )
+    return True
+
+
 def _are_day_numbers(distinct: Array, name: str) -> bool | None:
     """Tell a spreadsheet's dates from seconds since midnight, which span the same numbers. None if it is too early.
 
@@ -131,7 +149,7 @@ def _are_day_numbers(distinct: Array, name: str) -> bool | None:
     """
     if not len(distinct):
         return None
-    if distinct[0] < 36_000 or distinct[-1] > 80_000 or re.search(r"(?i)seq|[^a-z]s\W*$|sec|of.?day", name):
+    if distinct[0] < 36_000 or distinct[-1] > 80_000 or re.search(_NAMES_SECONDS, name):
         return False
     if re.fullmatch(r"(?i)date(.?time)?|day", name):
         return True

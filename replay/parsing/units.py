@@ -3,8 +3,10 @@
 import re
 from typing import NamedTuple
 
+from replay.parsing.names import plain, words
 from throughput_core.cadence import parse_length
 from throughput_core.errors import UserError
+from throughput_core.fields import THROUGHPUT
 
 EXAMPLES = "bps, kbps, mbps, gbps, kB/s, bit/2m or MB/15m"
 
@@ -45,7 +47,7 @@ def unit_in(name: str) -> str | None:
     >>> [unit_in(name) for name in ("DL (kbit/s)", "THROUGHPUT_MBPS", "rate [MB/s]", "dl_brate")]
     ['kbps', 'mbps', None, None]
     """
-    if re.sub(r"[\W_]+", "", name.casefold()) == "throughputmbps":
+    if plain(name) == plain(THROUGHPUT):
         return "mbps" if "MBps" not in name else None
-    match = _IN_A_NAME.search(name.casefold())
+    match = _IN_A_NAME.search(name.casefold()) or _IN_A_NAME.search(words(name))
     return f"{match[1]}bps" if match and not re.search("B(ps|/s)", name) else None  # B is bytes.

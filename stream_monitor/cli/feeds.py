@@ -157,7 +157,7 @@ def run(
     if paths:
         session.run_logs(settings, options, paths)
     elif (connection := connecting(context)) and (subscription := subscribing(context)):
-        unused.refuse(context, "speed loop decimal", "with a Kafka topic")
+        unused.refuse(context, "speed loop decimal no-header", "with a Kafka topic")
         if not (subscription.scores_topic or subscription.dead_letter_topic):
             _refuse_kafka_options(context, connection, "reading")
         session.run_kafka(settings, options, connection, subscription)

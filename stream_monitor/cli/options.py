@@ -75,13 +75,19 @@ def _reading(
     column: Annotated[
         list[str] | None, option("--column", "The log's name for a field. Repeatable.", "FIELD=NAME")
     ] = None,
-    unit: Annotated[str | None, option("--unit", "Of the log's throughput, such as kbps, kB/s or MB/15m.", "UNIT")] = None,
+    unit: Annotated[
+        str | None, option("--unit", "Of the log's throughput, such as kbps, kB/s or MB/15m.", "UNIT")
+    ] = None,
     time_format: Annotated[
         str | None, option("--time-format", "Such as '%d/%m/%Y %H:%M:%S'; or s, ms, us, ns or days.", "FORMAT")
     ] = None,
     decimal: Annotated[Literal[".", ","] | None, option("--decimal", "The decimal mark, where it is in doubt.")] = None,
     ceiling: Annotated[float, option("--ceiling", "Reject throughput above this.", "MBPS")] = DEFAULT_CEILING_MBPS,
     resample: Annotated[str | None, option("--resample", "Average each UE over periods this long.", "LENGTH")] = None,
+    direction: Annotated[
+        Literal["downlink", "uplink"] | None, option("--direction", "Which throughput to read.")
+    ] = None,
+    no_header: Annotated[bool, option("--no-header", "The table has none: its columns are 1, 2 and so on.")] = False,
     config: Annotated[
         Path | None,
         option("--config", "A file of any of these settings.", "FILE.toml", callback=load_file, is_eager=True),
@@ -97,6 +103,8 @@ def _reading(
             "decimal": decimal,
             "ceiling": ceiling,
             "resample": resample,
+            "direction": direction,
+            "no_header": no_header,
         }
     )
 

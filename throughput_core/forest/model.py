@@ -16,7 +16,7 @@ from throughput_core.errors import UserError, printable
 from throughput_core.features.history import FOLLOWS, Features
 from throughput_core.features.inputs import Input
 from throughput_core.features.scaling import Scaling
-from throughput_core.fields import THROUGHPUT
+from throughput_core.fields import THROUGHPUT, Direction
 from throughput_core.forest.trees import Forest
 from throughput_core.jit import Array
 from throughput_core.misfit import capped_errors
@@ -67,6 +67,7 @@ class ModelInfo(msgspec.Struct, frozen=True):
     ranges: dict[str, Range]  # Throughput, then each input.
     cadence_s: float | None = None  # Format version 1 has none, and its features take every step for a second.
     scale_floor_mbps: float = 1.0
+    direction: Direction | None = None  # If all that it was trained on had one.
 
 
 class Evaluation(NamedTuple):
