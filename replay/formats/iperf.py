@@ -1,4 +1,4 @@
-"""iperf3's `--json` and `--json-stream` output. Each test is one run, each interval one sample."""
+"""iperf3's output: `--json`, `--json-stream` or plain. Each test is one run, each interval one sample."""
 
 import json
 import logging
@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from replay.formats import iperf_text
 from replay.formats.blocks import Block, whole
 from replay.formats.parts import Opener, Part
 from replay.parsing.convert import Raw
@@ -22,10 +23,7 @@ log = logging.getLogger(__name__)
 
 _HEADER = ("time", "bits_per_second", "protocol", "connections", "direction")
 _MOST_LOST_PERCENT = 1.0  # Up to this, what a UDP sender offered passes for what arrived.
-_TEXT_INTERVAL = re.compile(
-    r"(?m)^\[ *(?P<stream>\d+|SUM)\] +(?P<start>\d+\.\d+)-(?P<end>\d+\.\d+) +sec +\S+ \w+ +(?P<rate>\d+\.?\d*) "
-    r"(?P<prefix>[KMGT]?)(?P<unit>bits|Bytes)/sec.*%\) *(?P<omitted>\(omitted\))? *$"
-)
+_NO_NUMBER = re.compile(rb'(?<=":)\s*-?(nan|inf)\b')  # As old versions print it, which is no JSON.
 
 
 class _Sum(msgspec.Struct):
@@ -83,7 +81,7 @@ def read_stream(blocks: Iterable[Block], opener: Opener) -> Iterator[Part]:
             for line, text in enumerate(block.data.split(b"\n"), block.first_line):
                 if text.strip():
                     try:
-                        event = msgspec.json.decode(text)
+                        event = msgspec.json.decode(_NO_NUMBER.sub(b"null", text))
                         yield _Event(line, event["event"], event["data"])
                     except (ValueError, LookupError, TypeError, RecursionError):
                         yield _Event(line, "fault", block.flaw or Reason.MALFORMED)
@@ -94,7 +92,7 @@ def read_stream(blocks: Iterable[Block], opener: Opener) -> Iterator[Part]:
 
 def read_documents(pieces: Iterable[bytes], opener: Opener) -> Iterator[Part]:
     """`--logfile` appends, so a file may hold several documents."""
-    text = whole(pieces).decode("utf-8", "replace")
+    text = _NO_NUMBER.sub(b"null", whole(pieces)).decode("utf-8", "replace")
 
     def events() -> Iterator[_Event]:
         at = 0
@@ -103,13 +101,22 @@ def read_documents(pieces: Iterable[bytes], opener: Opener) -> Iterator[Part]:
                 document, at = json.JSONDecoder().raw_decode(text, at)
             except (ValueError, RecursionError) as error:
                 raise UserError(f"its JSON is broken or cut short: {error}") from error
-            yield _Event(0, "start", document.get("start", {}))
-            yield from _numbered(document.get("intervals") or ())
-            for name in ("server_output_json", "server_output_text", "end", "error"):
-                if name in document:
-                    yield _Event(0, name, document[name])
+            yield from _events_of(document)
 
     return _tests(events(), opener)
+
+
+def read_text(pieces: Iterable[bytes], opener: Opener) -> Iterator[Part]:
+    documents = iperf_text.documents(whole(pieces).decode("utf-8", "replace"))
+    return _tests(chain.from_iterable(map(_events_of, documents)), opener)
+
+
+def _events_of(document: dict[str, Any]) -> Iterator[_Event]:
+    yield _Event(0, "start", document.get("start", {}))
+    yield from _numbered(document.get("intervals") or ())
+    for name in ("server_output_json", "server_output_text", "end", "error"):
+        if name in document:
+            yield _Event(0, name, document[name])
 
 
 def _numbered(intervals: Iterable[Any]) -> list[_Event]:
@@ -132,7 +139,7 @@ def _interval(event: _Event) -> _Interval | None:
 
 def _tests(events: Iterable[_Event], opener: Opener) -> Iterator[Part]:
     # iperf3 names its own columns and unit, whatever other files in the same command need.
-    opener = replace(opener, options=replace(opener.options, columns={}, unit=None, time_format=None))
+    opener = replace(opener, options=replace(opener.options, columns={}, unit=None, time_format="s", has_header=True))
     starts = 0
 
     def test_number(event: _Event) -> int:
@@ -140,8 +147,17 @@ def _tests(events: Iterable[_Event], opener: Opener) -> Iterator[Part]:
         starts += event.name == "start"
         return max(starts, 1)
 
+    failures = {}
     for number, own in groupby(events, test_number):
-        yield _test(own, str(number) if number > 1 else "", opener)
+        try:
+            yield _test(own, str(number) if number > 1 else "", opener)
+        except UserError as error:
+            failures[number] = error
+    if failures and len(failures) == max(starts, 1):
+        raise failures[1]
+    for number, failure in failures.items():
+        log.warning("skipped test %d of %s: %s", number, opener.label, failure)
+        opener.tally.skipped_files[f"test {number} of {opener.label}"] = str(failure)
 
 
 def _test(events: Iterator[_Event], label: str, opener: Opener) -> Part:
@@ -151,14 +167,23 @@ def _test(events: Iterator[_Event], label: str, opener: Opener) -> Part:
         opening.append(event)
         if first := _interval(event):
             break
+        if event.name == "error":
+            raise UserError(f"iperf3 failed: {printable(str(event.data))}")
     events = chain(opening, events)
     start = _shaped(opening[0], _Start) if opening[0].name == "start" else _Start()
-    is_downlink = bool(start.test_start.reverse or (first and first.sum_bidir_reverse))
+    is_both = bool(first and first.sum_bidir_reverse)
+    if is_both and opener.options.direction == "uplink":
+        events, first, is_both = map(_forward, events), first and _Interval(first.sum), False
+    is_downlink = bool(start.test_start.reverse) or is_both
     if first and start.test_start.protocol == "UDP" and (first.sum_bidir_reverse or first.sum).lost_packets is None:
         events = _as_received(events, is_downlink)
     direction = "downlink" if is_downlink else "uplink"
     note = f"iperf3, {direction} ({'server to client' if is_downlink else 'client to server'})"
     return Part(opener.converter(_HEADER, label), _intervals(events, start, direction, opener), note)
+
+
+def _forward(event: _Event) -> _Event:
+    return event._replace(data={"sum": event.data["sum"]}) if _interval(event) else event
 
 
 def _as_received(events: Iterator[_Event], is_servers_log: bool) -> Iterator[_Event]:
@@ -185,16 +210,7 @@ def _received(event: _Event) -> list[_Event]:
     """The intervals of `--get-server-output`, which is text unless the server too ran with `--json`."""
     if event.name == "server_output_json":
         return _numbered(_shaped(event, _ServerOutput).intervals)
-    lines = list(_TEXT_INTERVAL.finditer(str(event.data)))
-    totals = [line for line in lines if line["stream"] == "SUM"] or lines
-
-    def total(line: re.Match[str]) -> dict[str, Any]:
-        base, bits = (1024, 8) if line["unit"] == "Bytes" else (1000, 1)
-        rate = float(line["rate"]) * bits * base ** ["", *"KMGT"].index(line["prefix"])
-        start, end = float(line["start"]), float(line["end"])
-        return {"start": start, "seconds": end - start, "bits_per_second": rate, "omitted": bool(line["omitted"])}
-
-    return _numbered({"sum": total(line)} for line in totals)
+    return _numbered(iperf_text.intervals(str(event.data)))
 
 
 def _intervals(events: Iterable[_Event], start: _Start, direction: str, opener: Opener) -> Iterator[Raw]:
@@ -224,7 +240,4 @@ def _intervals(events: Iterable[_Event], start: _Start, direction: str, opener: 
             yield Raw(dict(enumerate((pa.array(times), pa.array(rates), *constants))), lines.astype(int), faults)
             rows, faults = [], []
         if name == "error":
-            message = f"iperf3 failed: {printable(str(data))}"
-            if not usual_s:
-                raise UserError(message)
-            opener.tally.skipped_files[f"the rest of {opener.label}"] = message
+            opener.tally.skipped_files[f"the rest of {opener.label}"] = f"iperf3 failed: {printable(str(data))}"
