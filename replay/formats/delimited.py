@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from replay.formats.blocks import MAX_LINE_BYTES, Block
-from replay.formats.parts import HEADER_SEARCH_ROWS, Opener, Part, rows_as_raw
+from replay.formats.parts import HEADER_SEARCH_ROWS, Opener, Part, numbered, refuse_numbers, rows_as_raw
 from replay.parsing.columns import NotALogError, header_likeness, plan_for
 from replay.parsing.convert import Raw
 from replay.parsing.options import ReadOptions
@@ -22,11 +22,14 @@ from throughput_core.fields import REQUIRED
 
 _RECENT_BYTES = 8192
 _SEPARATORS = ",;\t|"
+_SPARE_SPACES = re.compile(rb"(?m)^ +| +(?= |$)")
 
 
 def read(blocks: Iterator[Block], opener: Opener) -> Iterator[Part]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))  # The module has no limit for each reader.
-    header, separator, body = _find_header(blocks, opener.options)
+    header, separator, body = (_find_header if opener.options.has_header else _number_columns)(blocks, opener.options)
+    if separator == " ":
+        body = (block._replace(data=_single_spaced(block.data)) for block in body)
     table = _Table(header, separator, opener)
     yield Part(table.converter, map(table.parse, body))
 
@@ -42,7 +45,10 @@ def _find_header(blocks: Iterator[Block], options: ReadOptions) -> tuple[list[st
         texts = [line.decode("utf-8-sig", "replace") for line in lines]
         rows = [(at, mark, _cells(text, mark)) for at, text in enumerate(texts) for mark in _SEPARATORS]
         at, separator, header = max(rows, key=lambda row: header_likeness(row[2], options))
+        if len(header) == 1 and _is_parted_by_spaces(texts[at:]):
+            separator, header = " ", _spaced_cells(texts[at])
         try:
+            refuse_numbers(header)
             plan_for(header, options)
         except UserError as error:
             failure = error if not seen or isinstance(failure, NotALogError) else failure
@@ -55,6 +61,30 @@ def _find_header(blocks: Iterator[Block], options: ReadOptions) -> tuple[list[st
     raise failure
 
 
+def _single_spaced(data: bytes) -> bytes:
+    """A date and its time of day stay one cell."""
+    return re.sub(rb"(?<=\d{4}-\d\d-\d\d) (?=\d\d:)", b"T", _SPARE_SPACES.sub(b"", data.replace(b"\t", b" ")))
+
+
+def _spaced_cells(line: str) -> list[str]:
+    return _single_spaced(line.lstrip("# ").encode()).decode().split()
+
+
+def _is_parted_by_spaces(lines: Sequence[str]) -> bool:
+    header, *rows = [_spaced_cells(line) for line in lines if line.strip()][:3]
+    return len(header) > 1 and bool(rows) and len(rows[0]) == len(header)
+
+
+def _number_columns(blocks: Iterator[Block], _: ReadOptions) -> tuple[list[str], str, Iterable[Block]]:
+    for block in blocks:
+        if first := re.search(rb"(?m)^[^#\n]*\d.*", block.data):
+            line = first[0].decode("utf-8-sig", "replace")
+            separator = next((mark for mark in ";\t|," if mark in line), " ")
+            cells = _spaced_cells(line) if separator == " " else _cells(line, separator)
+            return numbered(cells), separator, chain([block], blocks)
+    raise NotALogError("it has no row with a number")
+
+
 def _cells(line: str, separator: str) -> list[str]:
     with suppress(csv.Error):
         return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
@@ -64,6 +94,7 @@ def _cells(line: str, separator: str) -> list[str]:
 class _Table:
     def __init__(self, header: list[str], separator: str, opener: Opener) -> None:
         self._header, self._separator, self._tally = header, separator, opener.tally
+        self._has_header = opener.options.has_header
         self.converter = opener.converter(header, prefers_comma=separator == ";")
         plan = self.converter.plan
         self._places, self._recent = plan.places, b""
@@ -109,7 +140,7 @@ class _Table:
         return Raw(columns, np.arange(block.first_line, block.first_line + block.lines))
 
     def _is_untidy(self, place: int, column: pa.Array) -> bool:
-        return bool(column.index(self._header[place]).as_py() >= 0) or (
+        return (self._has_header and bool(column.index(self._header[place]).as_py() >= 0)) or (
             len(column) > 0 and (column[0].as_py() or "").lstrip().startswith('"')
         )
 
@@ -122,7 +153,9 @@ class _Table:
                 faults.append(Fault(line, block.flaw or Reason.MALFORMED))
             elif not any(cell.strip() for cell in row):
                 self._tally.not_samples["empty_row"] += 1
-            elif row[-1] in header and [cell.lstrip("\ufeff") for cell in row] == header:
+            elif row[0].startswith("#") and len(row) < self._least_width:
+                self._tally.not_samples["comment"] += 1
+            elif self._has_header and row[-1] in header and [cell.lstrip("\ufeff") for cell in row] == header:
                 self._tally.not_samples["repeated_header"] += 1
             elif block.flaw and not block.data.endswith(b'"') and len(row) <= self._least_width:
                 faults.append(Fault(line, Reason.CUT_SHORT))

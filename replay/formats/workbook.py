@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 from python_calamine import CalamineError, CalamineWorkbook
 
-from replay.formats.parts import HEADER_SEARCH_ROWS, Opener, Part, rows_as_raw
+from replay.formats.parts import HEADER_SEARCH_ROWS, Opener, Part, numbered, refuse_numbers, rows_as_raw
 from replay.parsing.columns import NotALogError, header_likeness
 from replay.parsing.convert import Converter, Raw
 from throughput_core.errors import UserError
@@ -33,8 +33,13 @@ def read_workbook(file: BinaryIO, opener: Opener) -> Iterator[Part]:
         rows = ([_spelled(cell) for cell in row] for row in (sheet.iter_rows() if sheet.height else ()))
         top = list(islice(rows, HEADER_SEARCH_ROWS)) or [[]]
         at = max(range(len(top)), key=lambda k: header_likeness(top[k], opener.options))
+        if not opener.options.has_header:
+            at = -1
+        header = top[at] if opener.options.has_header else numbered(top[0])
         try:
-            converter = opener.converter(top[at], name if len(sheets) > 1 else "")
+            if opener.options.has_header:
+                refuse_numbers(header)
+            converter = opener.converter(header, name if len(sheets) > 1 else "")
         except UserError as error:
             failures[name] = error
             continue
