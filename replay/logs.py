@@ -5,20 +5,24 @@ import gzip
 import logging
 import os
 import re
+import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from io import BufferedIOBase
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple, cast
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 import pyarrow as pa
 
 from replay.formats import delimited, iperf, jsonlines
 from replay.formats.blocks import blocks, chunks
 from replay.formats.parts import Opener, Part
+from replay.listing import FRAME, STDIN, LogFile, list_files
+from replay.ordering import in_time_order
 from replay.parsing.columns import NotALogError
+from replay.parsing.names import without_subscriber
 from replay.parsing.options import ReadOptions
 from replay.parsing.tally import LogEntry, Tally
 from replay.prefetch import prefetch
@@ -31,19 +35,8 @@ log = logging.getLogger(__name__)
 if TYPE_CHECKING:
     import pandas as pd
 
-STDIN, _FRAME = Path("-"), Path("DataFrame")
 # These may hold a throughput column, or speak of one, and still are no logs.
 _BYSTANDER = re.compile(r"(?i)(^|[ _-])events\.\w+$|^(readme|licen[cs]e)|\.(md|html?|kml|pdf|toml)$")
-
-
-class _File(NamedTuple):
-    path: Path
-    label: str  # Unique among the files.
-    is_named: bool  # By the user, and not just found in a folder.
-    frame: "pd.DataFrame | None" = None  # In place of a file.
-
-    def stat(self) -> os.stat_result:
-        return os.fstat(0) if self.path == STDIN else self.path.stat()
 
 
 @dataclass
@@ -53,8 +46,8 @@ class Logs:
     tally: Tally = field(default_factory=Tally)
 
     def __post_init__(self) -> None:
-        self.paths = [each if isinstance(each, Path) else _FRAME for each in self.sources]
-        self._files = _list_files(self.sources)
+        self.paths = [each if isinstance(each, Path) else FRAME for each in self.sources]
+        self._files = list_files(self.sources)
 
     @property
     def is_live(self) -> bool:
@@ -64,7 +57,7 @@ class Logs:
     def title(self) -> str:
         """Names the logs without saying where on the machine they are."""
         names = ("standard input" if path == STDIN else path.resolve().name for path in self.paths)
-        return printable(", ".join(names))
+        return printable(without_subscriber(", ".join(names)))
 
     def protect(self, output: Path | None, is_earlier_output: Callable[[Path], bool]) -> None:
         """Refuse to overwrite a log. An earlier output that lies in a folder of logs is not read as one."""
@@ -89,14 +82,14 @@ class Logs:
     def _as_recorded(self) -> Iterator[Samples]:
         total, failure = 0, None
         for file in self._files:
-            name = "standard input" if file.path == STDIN else printable(str(file.path), 500)
+            name = file.name
             try:
                 if not file.is_named and _BYSTANDER.search(file.path.name):
                     raise NotALogError("not a log")
                 for samples in self._read(file, name):
                     total += len(samples)
                     yield samples
-            except (UserError, OSError, pa.ArrowException) as error:
+            except (UserError, OSError, zipfile.BadZipFile, pa.ArrowException) as error:
                 cause = getattr(error, "strerror", None) or str(error)
                 if file.is_named:
                     raise UserError(f"{name}: {cause}") from error
@@ -106,7 +99,9 @@ class Logs:
                 failure = failure or (None if isinstance(error, NotALogError) else f"{name}: {cause}")
         if not total:
             cause = failure or next(iter(self.tally.examples), None)
-            where = printable(", ".join(map(str, self.paths)))
+            if not cause and self.tally.not_samples["other_direction"]:
+                cause = f"none is of the {self.options.direction}"
+            where = printable(without_subscriber(", ".join(map(str, self.paths))))
             raise UserError(f"no samples in {where}" + (f" ({cause})" if cause else ""))
 
     def read_all(self) -> Samples:
@@ -114,7 +109,11 @@ class Logs:
         pa.default_memory_pool().release_unused()  # The batches, which now exist twice.
         return samples
 
-    def _read(self, file: _File, name: str) -> Iterator[Samples]:
+    def read_sorted(self) -> Samples:
+        """All samples, with each series in the order of its times."""
+        return in_time_order(self.read_all())
+
+    def _read(self, file: LogFile, name: str) -> Iterator[Samples]:
         entry = None
         with ExitStack() as stack:
             for converter, batches, note in _parts(file, Opener(file.label, self.options, self.tally), stack):
@@ -130,51 +129,19 @@ class Logs:
                         yield samples
 
 
-def _list_files(sources: "Sequence[Path | pd.DataFrame]") -> list[_File]:
-    found: dict[Path | int, _File] = {}
-    for number, path in enumerate(sources):
-        if not isinstance(path, Path):
-            found[number] = _File(_FRAME, "", True, path)
-        elif path.is_dir():
-            inside = (each for each in path.rglob("*") if each.is_file())
-            visible = (each for each in inside if not any(p.startswith(".") for p in each.relative_to(path).parts))
-            for each in sorted(visible, key=_natural_order):
-                found.setdefault(each.resolve(), _File(each, "", False))
-        elif path == STDIN or path.exists():
-            found[path.resolve()] = _File(path, "", True)
-        else:
-            raise UserError(f"{printable(str(path))}: no such file or folder")
-    files: dict[str, _File] = {}
-    for file in found.values():
-        path = file.path
-        stem = "stdin" if path == STDIN else re.sub(r"(\.[A-Za-z]\w*)?(\.gz)?$", "", path.name) or path.name
-        label, copy = printable(stem), 1
-        while label in files:
-            copy += 1
-            label = f"{printable(stem)}~{copy}"
-        files[label] = file._replace(label=label)
-    return list(files.values())
-
-
-def _natural_order(path: Path) -> list[str]:
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", str(path))]
-
-
-def _parts(source: _File, opener: Opener, stack: ExitStack) -> Iterator[Part]:
+def _parts(source: LogFile, opener: Opener, stack: ExitStack) -> Iterator[Part]:
     """Tell the container by its first bytes, as names lie and a pipe has none."""
-    path = source.path
     if source.frame is not None:
         from replay.formats import columnar
 
         return columnar.read_frame(source.frame, opener)
-    # A reader of its own on standard input: exit would wait for the lock of sys.stdin.
-    file = stack.enter_context(open(0, "rb", closefd=False) if path == STDIN else path.open("rb"))  # noqa: SIM115
+    file = source.open(stack)
     magic = file.peek(4)[:4]
     if magic in (b"PAR1", b"PK\x03\x04"):
         from replay.formats import columnar, workbook  # Their libraries are slow to import.
 
         if not file.seekable():
-            raise UserError("Parquet and xlsx cannot be read from a pipe")
+            raise UserError("Parquet, xlsx and zip files cannot be read from a pipe")
         return (columnar.read_parquet if magic == b"PAR1" else workbook.read_workbook)(cast(BinaryIO, file), opener)
 
     is_packed = magic.startswith(b"\x1f\x8b")
@@ -190,6 +157,8 @@ def _parts(source: _File, opener: Opener, stack: ExitStack) -> Iterator[Part]:
         return iperf.read_stream(blocks(pieces, quotes=False), opener)
     if re.search(rb'(?m)^\s*\{\s*"(start"\s*:\s*\{|intervals"\s*:|end"\s*:\s*\{|error"\s*:)', start):
         return iperf.read_documents(pieces, opener)
+    if re.search(rb"Connecting to host \S+, port \d|Server listening on \d|\[ ID\].* Interval ", start):
+        return iperf.read_text(pieces, opener)
     if re.match(rb"\s*\[\s*\{", start):
         return jsonlines.read(blocks(jsonlines.lines_of_array(pieces), quotes=False), opener)
     if re.search(rb'(?m)^\s*\{\s*"', start):

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def describe(logs: Logs, by: str | None) -> Description:
     logs.options = logs.options.with_columns([by] if by else [], "text")
-    samples = logs.read_all()
+    samples = logs.read_sorted()
     fields = samples.drop_columns([name for name in logs.options.extras if name in samples.schema.names])
     return Description(fields, logs.tally, Groups.requested(samples, logs, by) if by else None)
 
@@ -26,6 +26,6 @@ def compare(
     from batch_trainer.studies import comparison  # A description needs none of the libraries behind it.
 
     logs.options = logs.options.with_columns([by] if by else [], "text")
-    data = Dataset.of(logs.read_all(), inputs)
+    data = Dataset.of(logs.read_sorted(), inputs)
     groups = Groups.requested(data.samples, logs, by) if by else None
     return comparison.compare(data, groups, grid_side=grid, seed=seed, progress=progress)
