@@ -1,13 +1,14 @@
 import json
 import random
 import ssl
+import time
 from collections import Counter
 from contextlib import closing
 from threading import Event
 
 import pandas as pd
 import pytest
-from kafka import TopicPartition
+from kafka import KafkaProducer, TopicPartition
 
 from harness.broker import PASSWORD, USER
 from harness.product import Running, cli, read_scores
@@ -71,7 +72,10 @@ def test_every_good_sample_is_scored_and_every_bad_one_is_a_dead_letter(broker, 
     huge = sample("u", 1, padding="x" * 1_500_000)
     messages = [(f"ue{n % 7}".encode(), sample(f"ue{n % 7}", n // 7)) for n in range(1400)]
     for value in (*bad, huge):
-        messages.insert(random.Random(len(messages)).randrange(len(messages)), (b"u", value))
+        messages.insert(
+            random.Random(len(messages)).randrange(len(messages)),
+            (None if bad.get(value) == "no_ue_id" else b"u", value),
+        )
     messages.append((b"m", b"\n".join([sample("m", 1), b"{oops", b"", sample("m", 2), b""])))
     messages.append((b"m", json.dumps(json.loads(sample("m", "1970-01-01T00:00:03Z")), indent=2).encode()))
     topic, dead, out = broker.topic(**{"max.message.bytes": "4000000"}), broker.topic(), broker.topic()
@@ -221,3 +225,24 @@ def test_a_feed_of_which_nothing_is_accepted_fails_with_its_keys_and_can_be_read
     assert "oldest first" not in done.stdout
     names = ["--column", "ue_id=rnti", "--column", "time=stamp", "--column", "throughput=dl", "--unit", "mbps"]
     assert "\n50 samples (" in drain(broker, topic, *names).stdout
+
+
+def test_nested_messages_and_those_without_a_ue_or_a_time(broker, tmp_path):
+    def scored(messages, *options):
+        topic = broker.topic()
+        with closing(KafkaProducer(bootstrap_servers=broker.address)) as producer:
+            for value, key in messages:
+                producer.send(topic, json.dumps(value).encode(), key, timestamp_ms=now_ms)
+        drain(broker, topic, "--scores", tmp_path / f"{topic}.csv", *options)
+        return read_scores(tmp_path / f"{topic}.csv")[["ue_id", "time", "throughput_mbps"]].astype({"ue_id": str})
+
+    now_ms = 1000 * int(time.time())
+    telegraf = [({"fields": {"rate": 5}}, b"a"), ({"fields.rate": 6, "ue_id": "b", "time": 7}, b"a"), ({}, None)]
+    rows = scored(telegraf, "--column", "throughput=fields.rate", "--unit", "mbps")
+    assert rows.to_numpy().tolist() == [["a", now_ms / 1000, 5], ["b", 7, 6]]
+    gnb = [
+        ({"time": 9, "ues": [{"rnti": 70, "rate": 1e6}, {"rnti": 71, "rate": 2e6}]}, b"cell"),
+        ({"ues": []}, b"cell"),
+    ]
+    rows = scored(gnb, "--column", "throughput=ues[].rate", "--column", "ue_id=ues[].rnti", "--unit", "bps")
+    assert rows.to_numpy().tolist() == [["70", 9, 1], ["71", 9, 2]]

@@ -42,6 +42,7 @@ class Message(Protocol):
     topic: str
     partition: int
     offset: int
+    timestamp: int  # Milliseconds, or -1.
     key: bytes | None
     value: bytes | None
 
