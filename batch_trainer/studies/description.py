@@ -10,9 +10,11 @@ import pyarrow.compute as pc
 
 from batch_trainer.data.groups import Groups
 from replay.parsing.tally import Tally
+from throughput_core.cadence import Cadence
+from throughput_core.cadence_meter import measure_step
 from throughput_core.fields import THROUGHPUT, TIME, UE
 from throughput_core.jit import Array
-from throughput_core.samples import Samples, keys, numbers
+from throughput_core.samples import Samples, keys, numbers, series_keys
 
 _STATISTICS = ("max", "min", "mean", "median", "std")
 
@@ -44,7 +46,7 @@ class Description:
             counts = {"samples": len(measured[rows]), "ues": len(np.unique(ues[rows])), "rejected": rejected}
             return counts | {THROUGHPUT: _statistics(measured[rows])}
 
-        summary = part(slice(None), tally.rejected.total())
+        summary = part(slice(None), tally.rejected.total()) | self._timing()
         if self.groups:
             summary["groups"] = {label: part(rows) for label, rows in self.groups.members().items()}
         return summary | {
@@ -59,6 +61,13 @@ class Description:
                 for name, entry in tally.logs.items()
             },
         }
+
+    def _timing(self) -> dict[str, Any]:
+        series, times = series_keys(self.samples), numbers(self.samples, TIME)
+        step, order = measure_step(series, times), np.argsort(series, kind="stable")
+        gaps = np.diff(times[order])[np.diff(series[order]) == 0]
+        follows = (gaps >= 0) & (gaps <= Cadence.of(step or 1).expiry_s)
+        return {"span_s": round(float(np.ptp(times)), 3), "cadence_s": step, "with_history": int(follows.sum())}
 
     def _field(self, name: str) -> dict[str, Any]:
         column = self.samples[name]

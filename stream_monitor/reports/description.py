@@ -5,9 +5,11 @@ from pathlib import Path
 
 from batch_trainer.studies.description import Description
 from stream_monitor.reports.tables import Table, number
+from throughput_core.cadence import spelled
 from throughput_core.fields import FIELDS, THROUGHPUT
 
 _SHOWN_GROUPS = 200
+_LENGTHS = ("days", 86_400), ("hours", 3600), ("minutes", 60), ("s", 1)
 
 
 def verdict(description: Description) -> str:
@@ -15,8 +17,20 @@ def verdict(description: Description) -> str:
     rejected = f"{whole['rejected']:,} rows were rejected" if whole["rejected"] else "no row was rejected"
     return (
         f"{whole['samples']:,} samples from {whole['ues']:,} UE{'s' * (whole['ues'] != 1)} have a median "
-        f"throughput of {number(rates['median'])} Mbit/s and a mean of {number(rates['mean'])}; {rejected}."
+        f"throughput of {number(rates['median'])} Mbit/s and a mean of {number(rates['mean'])}; {rejected}. "
+        f"They span {_length(whole['span_s'])}"
+        + (f", a UE's come every {spelled(whole['cadence_s'])}" if whole["cadence_s"] else "")
+        + f", and {whole['with_history']:,} have history."
     )
+
+
+def _length(seconds: float) -> str:
+    """
+    >>> _length(4.75), _length(8100), _length(4e5)
+    ('4.8 s', '2.2 hours', '4.6 days')
+    """
+    name, unit = next((each for each in _LENGTHS if seconds >= 2 * each[1]), _LENGTHS[-1])
+    return f"{seconds / unit:,.1f} {name}"
 
 
 def tables(description: Description) -> list[Table]:
