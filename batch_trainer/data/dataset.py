@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from replay.parsing.names import NAMES_A_SUBSCRIBER, plain
+from replay.parsing.names import NAMES_A_SUBSCRIBER, plain, words
 from throughput_core.cadence import Cadence
 from throughput_core.cadence_meter import measure_step
 from throughput_core.errors import UserError, printable, setting
@@ -16,19 +16,22 @@ from throughput_core.features.context import Context, Outcome
 from throughput_core.features.groups import standard_history
 from throughput_core.features.history import FOLLOWS, Features, History
 from throughput_core.features.inputs import Input
+from throughput_core.features.lagged import MAX_LAGGED
 from throughput_core.features.scaling import Scaling, floor_for
-from throughput_core.fields import FIELDS, THROUGHPUT, TIME, UE
+from throughput_core.fields import DIRECTION, FIELDS, THROUGHPUT, TIME, UE, Direction
 from throughput_core.jit import Array
-from throughput_core.samples import Samples, has, numbers, series_keys
+from throughput_core.samples import Samples, has, is_uplink, numbers, series_keys, texts
 from throughput_core.target import to_change, to_mbps
 
 _MAX_VOCABULARY = 60
 _CHUNK = 65_536
 _COPY_CORRELATION = 0.999
 
+# These too come from the same traffic, but their earlier values say much.
+_LOAD = re.compile(r"prb|resource ?block|\b(dl|ul|n)?rbs?\b|(?<!down)(?<!up)(?<!pay)load|utili[sz]ation")
 _FORBIDDEN = {
     "comes from the same second's traffic": (
-        r"^(state|active)$|throughput|thrpt|tput|goodput|b(it)?rate|bps$|uplink|bytes|prb|resourceblock|(dl|ul)rbs?$"
+        r"^(state|active)$|throughput|thrpt|tput|goodput|b(it)?rate|bps$|uplink|bytes"
     ),
     "only identifies a sample": r"^(ueid|time|timestamp|(run|seq|row)(num|number|id)?|index)$",
     "identifies a subscriber": NAMES_A_SUBSCRIBER.pattern,
@@ -93,6 +96,11 @@ class Dataset:
     def measured(self) -> Array:
         return numbers(self.samples, THROUGHPUT)
 
+    @property
+    def direction(self) -> Direction | None:
+        uplink = is_uplink(texts(self.samples, DIRECTION))
+        return "uplink" if uplink.all() else None if uplink.any() else "downlink"
+
     def from_history(self) -> Problem:
         x, rows = self.features.values, np.flatnonzero(self.features.status == FOLLOWS)
         return Problem(x, np.arange(len(x)), rows, self.measured, self.features.last, self.features.scale)
@@ -103,8 +111,14 @@ class Dataset:
         return Problem(x, np.arange(len(self.names), len(x)), np.arange(count), self.measured, anchor, scale)
 
 
+def is_load(name: str) -> bool:
+    return name not in FIELDS and bool(_LOAD.search(words(name)))
+
+
 def refuse_leaks(names: Sequence[str]) -> None:
-    for name in names:
+    if len(loads := list(filter(is_load, dict.fromkeys(names)))) > MAX_LAGGED:
+        raise UserError(f"at most {MAX_LAGGED} inputs may be a load or resource blocks, and {len(loads)} are")
+    for name in (each for each in names if each not in loads):
         for why, pattern in _FORBIDDEN.items():
             if re.search(pattern, plain(name)):
                 raise UserError(f"'{printable(name)}' cannot be an input: it {why}")
@@ -115,9 +129,11 @@ def _as_input(samples: Samples, name: str) -> Input | None:
     if pa.types.is_string(column.type):
         counts = pc.value_counts(column.drop_null()).to_pylist()
         common = sorted(counts, key=lambda each: -each["counts"])[:_MAX_VOCABULARY]
-        return Input(name, tuple(each["values"] for each in common)) if common else None
+        return Input(name, tuple(each["values"] for each in common), is_load(name)) if common else None
     values = numbers(samples, name)
     rows = np.flatnonzero(~np.isnan(values))
+    if is_load(name) and len(rows):
+        return Input(name, is_lagged=True)
     sampled = rows[:: len(rows) // 50_000 + 1]
     if _is_copy(values[sampled], numbers(samples, THROUGHPUT)[sampled]):
         raise UserError(f"'{printable(name)}' cannot be an input: it is a copy of the throughput")

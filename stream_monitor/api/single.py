@@ -18,7 +18,7 @@ from replay.parsing.times import MOST_SECONDS, TimeReader
 from replay.parsing.values import MISSING_MARKS
 from throughput_core.errors import UserError, printable
 from throughput_core.features.context import Context, Outcome
-from throughput_core.features.inputs import Input
+from throughput_core.features.inputs import Input, lagged_rows
 from throughput_core.features.readings import TRACKED
 from throughput_core.fields import ACTIVE, CELL, DIRECTION, FIELDS, LATITUDE, LONGITUDE, THROUGHPUT, TIME, UE
 from throughput_core.jit import Array
@@ -45,7 +45,7 @@ class SingleSample:
         series, cell = self._keys.reshape(-1, 1)
         readings, encoded = np.split(self._rows.reshape(-1, 1), [len(TRACKED)])
         time, latitude, longitude = _columns(self._place)
-        self._context_view = Context(series, time, latitude, longitude, cell, readings, encoded)
+        self._context_view = Context(series, time, latitude, longitude, cell, readings, encoded, lagged_rows(inputs))
         self._outcome_view = Outcome(*_columns(self._outcome))
 
     def context(self, x: Mapping[Any, Any], next_time: Callable[[Array], float]) -> Context:

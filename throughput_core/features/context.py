@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from throughput_core import fields
-from throughput_core.features.inputs import Input
+from throughput_core.features.inputs import Input, lagged_rows
 from throughput_core.features.readings import TRACKED
 from throughput_core.jit import Array
 from throughput_core.samples import Samples, keys, numbers, series_keys, texts
@@ -23,6 +23,7 @@ class Context(NamedTuple):
     cell: Array  # Keys.
     readings: Array  # A row for each of TRACKED.
     inputs: Array  # A row for each of the model's inputs.
+    lagged: Array  # Which of those rows.
 
     @classmethod
     def of(cls, samples: Samples, inputs: Sequence[Input]) -> "Context":
@@ -34,6 +35,7 @@ class Context(NamedTuple):
             keys(texts(samples, fields.CELL)),
             np.array([numbers(samples, name) for name in TRACKED], np.float32),
             np.array([each.encode(samples) for each in inputs], np.float32).reshape(len(inputs), len(samples)),
+            lagged_rows(inputs),
         )
 
 

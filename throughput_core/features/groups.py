@@ -3,8 +3,9 @@
 from throughput_core.defaults import DEFAULT_MAX_UES
 from throughput_core.features.daily import Daily
 from throughput_core.features.history import FeatureGroup, History
+from throughput_core.features.lagged import Lagged
 
-FEATURE_GROUPS: tuple[type[FeatureGroup], ...] = (Daily,)
+FEATURE_GROUPS: tuple[type[FeatureGroup], ...] = (Daily, Lagged)
 
 
 def standard_history(max_ues: int = DEFAULT_MAX_UES) -> History:

@@ -1,5 +1,7 @@
 """The context fields that a model reads, and how they become numbers."""
 
+from collections.abc import Sequence
+
 import msgspec
 import numpy as np
 import pyarrow as pa
@@ -16,6 +18,7 @@ class Input(msgspec.Struct, frozen=True):
     # For a text field, its values in training, the most common first: the forest then treats
     # an unseen value like the most common one.
     vocabulary: tuple[str, ...] | None = None
+    is_lagged: bool = False  # The model sees its value at the series' previous sample.
 
     def encode(self, samples: Samples) -> Array:
         if self.vocabulary is None:
@@ -26,3 +29,7 @@ class Input(msgspec.Struct, frozen=True):
 
 
 INPUTS_WITHOUT_MODEL = tuple(Input(f.name) for f in FIELDS.values() if f.is_input and f.kind == "number")
+
+
+def lagged_rows(inputs: Sequence[Input]) -> Array:
+    return np.flatnonzero([each.is_lagged for each in inputs])
