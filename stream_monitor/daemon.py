@@ -13,7 +13,6 @@ from stream_monitor.outputs.output import Origins, Output
 from stream_monitor.pipeline import Pipeline, Scores
 from stream_monitor.status import Status
 from throughput_core.errors import UserError
-from throughput_core.features.inputs import Input
 from throughput_core.forest.model import Model
 from throughput_core.jit import Array
 from throughput_core.samples import Samples
@@ -38,7 +37,7 @@ class Source(Protocol):
     def is_replay(self) -> bool:
         """Whether its samples were recorded, and so may come by the million."""
 
-    def read_inputs(self, inputs: Sequence[Input]) -> None:
+    def read_for(self, model: Model | None) -> None:
         """From now on, also read what a model needs."""
 
     def run(self, daemon: "Daemon") -> None:
@@ -64,7 +63,7 @@ class Daemon:
 
     def run(self) -> None:
         done, self.source.status.cadence = threading.Event(), self.pipeline.cadence
-        self.source.read_inputs(self.pipeline.inputs)
+        self.source.read_for(self.pipeline.model)
         threading.Thread(target=_watch, args=(self.source.status, done), daemon=True).start()
         try:
             self.source.run(self)
@@ -102,7 +101,7 @@ class Daemon:
         try:
             model = Model.load(self.model_path)
             self.pipeline.check(model)
-            self.source.read_inputs(model.info.inputs)
+            self.source.read_for(model)
         except UserError as error:
             status.reloads["failure"] += 1
             log.error("keeping model %s: %s", old.identity, error)

@@ -121,6 +121,7 @@ def train(
         ranges=trained_ranges(data),
         cadence_s=data.cadence.step_s,
         scale_floor_mbps=data.floor_mbps,
+        direction=data.direction,
     )
     if uses_history:
         model = Model(info, _fit_heads(context, _MAX_SIDE_ROWS, (_FIRST_SAMPLES,) * 3, seed), main)

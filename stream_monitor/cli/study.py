@@ -150,6 +150,6 @@ def predict(
     model = Model.load(model_path)
     if model.history:
         raise UserError(f"{model_path} predicts from a UE's history: train a planning model with --no-history")
-    places = Logs([table], replace(reading(context).for_inputs(model.info.inputs), needs_throughput=False))
+    places = Logs([table], replace(reading(context).for_model(model), needs_throughput=False))
     for number, rows in enumerate(predictions(places, model)):
         sys.stdout.buffer.write(csv_lines(rows, header=number == 0))

@@ -1,7 +1,6 @@
 """Logs, or standard input, as the source."""
 
 import time
-from collections.abc import Sequence
 
 from replay import playback
 from replay.logs import Logs
@@ -9,7 +8,7 @@ from replay.prefetch import prefetch
 from stream_monitor.daemon import BATCH_ROWS, Daemon
 from stream_monitor.status import Status
 from throughput_core.errors import UserError
-from throughput_core.features.inputs import Input
+from throughput_core.forest.model import Model
 
 _SMALL_BATCH_ROWS = 256  # While a slow predictor is at work, so that the gauges stay fresh.
 _SLOW_BATCH_S = 0.5
@@ -24,8 +23,8 @@ class FileSource:
         self._logs, self._options, self._speed, self._loop = logs, logs.options, speed, loop
         self.tally, self.status, self.title, self.is_replay = logs.tally, status, logs.title, not logs.is_live
 
-    def read_inputs(self, inputs: Sequence[Input]) -> None:
-        self._logs.options = self._options.for_inputs(inputs)
+    def read_for(self, model: Model | None) -> None:
+        self._logs.options = self._options.for_model(model)
 
     def run(self, daemon: Daemon) -> None:
         self.status.waiting_for = None

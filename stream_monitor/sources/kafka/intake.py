@@ -1,7 +1,7 @@
 """From polled messages to the pipeline: decode, merge by time, resample."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -20,8 +20,8 @@ from stream_monitor.sources.kafka.rejections import Rejections
 from stream_monitor.sources.kafka.ue_partitions import UePartitions
 from stream_monitor.status import KafkaStatus
 from stream_monitor.throttle import THROTTLED
-from throughput_core.features.inputs import Input
 from throughput_core.fields import TIME
+from throughput_core.forest.model import Model
 from throughput_core.jit import Array
 from throughput_core.samples import Samples, numbers, with_column
 from throughput_core.state.stored import Stored
@@ -36,8 +36,8 @@ class Decoders:
     def __init__(self, options: ReadOptions, tally: Tally) -> None:
         self._options, self._tally = options, tally
 
-    def read_inputs(self, inputs: Sequence[Input]) -> None:
-        options = self._options.for_inputs(inputs)
+    def read_for(self, model: Model | None) -> None:
+        options = self._options.for_model(model)
         self.counting = LineDecoder.for_feed(options, self._tally)
         self.silent = LineDecoder.for_feed(options, Tally())  # For messages that were counted before.
 

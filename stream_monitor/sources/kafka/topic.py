@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
@@ -19,8 +18,8 @@ from stream_monitor.status import KafkaStatus, Status
 from stream_monitor.throttle import THROTTLED
 from throughput_core.errors import UserError
 from throughput_core.features.context import FIELDS_READ
-from throughput_core.features.inputs import Input
 from throughput_core.fields import RADIO
+from throughput_core.forest.model import Model
 from throughput_core.kafka.connection import Connection
 from throughput_core.kafka.consumer import Consumer, UnavailableError
 from throughput_core.kafka.producer import Producer
@@ -48,8 +47,8 @@ class TopicSource:
         self._logged_cause: str | None = None
         self._poll_size = 100
 
-    def read_inputs(self, inputs: Sequence[Input]) -> None:
-        self._decoders.read_inputs(inputs)
+    def read_for(self, model: Model | None) -> None:
+        self._decoders.read_for(model)
 
     def run(self, daemon: Daemon) -> None:
         subscription, stop = self._subscription, daemon.requests.stop
