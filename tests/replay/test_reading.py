@@ -36,9 +36,8 @@ def read(tmp_path):
 def test_each_quirky_export_gives_its_expected_figures(name, expected):
     done = cli("describe", FORMATS / name, "--json", *expected["options"])
     summary = json.loads(done.stdout)
-    assert [summary[key] for key in ("samples", "ues", "rejected")] == [
-        expected[k] for k in ("samples", "ues", "rejected")
-    ]
+    counts = expected.keys() & {"samples", "ues", "rejected", "span_s", "cadence_s", "with_history"}
+    assert {key: summary[key] for key in counts} == {key: expected[key] for key in counts}
     assert summary["throughput_mbps"]["mean"] == pytest.approx(expected["mean_mbps"])
     assert "001010000000001" not in done.stdout + done.stderr
 

@@ -60,7 +60,7 @@ def test_a_frame_is_read_like_a_file_and_left_as_it_was():
     [
         (lambda: sm.read(pd.DataFrame({"rate": [1]})), "column={'throughput': 'NAME'}"),
         (lambda: sm.read(pd.DataFrame({"dl_brate": [1]})), "add `unit`"),
-        (lambda: sm.read("absent.csv", unit="MBps"), "rates in bytes"),
+        (lambda: sm.read("absent.csv", unit="knots"), "such as bps"),
         (
             lambda: sm.train(pd.DataFrame({"throughput_mbps": [1.0] * 99}), no_history=True),
             "`no_history` needs context",

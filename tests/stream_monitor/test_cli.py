@@ -45,7 +45,7 @@ def test_flags_beat_the_environment_which_beats_the_file(tmp_path):
         ("window = 'soon'", "--window takes"),
         ("listen = 'nowhere'", "--listen takes"),
         ("model = 'absent.model'", "cannot read the model"),
-        ("unit = 'MBps'", "rates in bytes"),
+        ("unit = 'knots'", "such as bps"),
         ("model = 'a'\nreport = 'a'", "--model and --report name the same file"),
         ("scores = 'a.xlsx'", ".csv or .jsonl"),
         ("=", "line 1"),
