@@ -66,12 +66,11 @@ def alarms(rows, output):
 
 
 def other_cadences():
-    counters = "--column", "throughput=down", "--unit", "bps"  # Bits in a period: the ratios do not need a rate.
-    station = "--column", "throughput=tx_brate downlink [Mbps]", "--column", "cqi=dl_cqi"
+    counters = "--column", "throughput=down", "--unit", "bit/2m"
     for name, options in (
         ("cell-counters", counters),
         ("cell-counters", (*counters, "--resample", "16m")),
-        ("base-station", station),
+        ("base-station", ()),
     ):
         for title, model, river in (
             ("own", model_file(f"{name}/train", *options), "auto"),

@@ -11,13 +11,14 @@ import uuid
 from contextlib import closing
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 from kafka import KafkaConsumer, KafkaProducer
 
 from benchmarks.files import peer_models
 from benchmarks.peers import quix_app
-from benchmarks.workloads import DATA, SCRATCH, fleet, fleet_file, model_file, product, side_by_side, timed
+from benchmarks.workloads import DATA, SCRATCH, fleet, fleet_file, model_file, product, recorded, side_by_side, timed
 from harness.broker import Broker
 from harness.product import COMMAND, Running
 from replay.publisher import publish
@@ -80,6 +81,34 @@ def consuming(broker, folder):
         print(f"  {own / rate:.0%} of the rate from a {name} file ({rate:,.0f})")
 
 
+def nesting(broker, folder, samples=1_500_000):
+    """The same keys, flat and as Telegraf nests them."""
+    names = recorded("ucc-5g/test").schema.names
+    paths = {name: f"{'tags' if name.endswith('_id') else 'fields'}.{name}" for name in names if name != "time"}
+    flat, nested = broker.topic(), broker.topic()
+    with closing(KafkaProducer(bootstrap_servers=broker.address, linger_ms=5, batch_size=256 << 10)) as producer:
+        for played in fleet(5000, samples):
+            lines = json_rows(played.samples).to_pylist()
+            for start in range(0, len(lines), 10):
+                rows = list(map(json.loads, lines[start : start + 10]))
+                producer.send(flat, b"\n".join(map(msgspec.json.encode, rows)), partition=0)
+                producer.send(nested, b"\n".join(msgspec.json.encode(as_telegraf(row)) for row in rows), partition=0)
+    columns = [word for name, path in paths.items() for word in ("--column", f"{name}={path}")]
+
+    def rate(topic, *more):
+        return steady_rate(
+            folder, samples, "--kafka", broker.address, "--topic", topic, "--group", uuid.uuid4().hex, *more
+        )
+
+    plain, own = np.max([(rate(flat), rate(nested, *columns)) for _ in range(2)], axis=0)
+    print(f"nested JSON, ten samples a message: {own:,.0f} a second, {own / plain:.0%} of flat ({plain:,.0f})")
+
+
+def as_telegraf(row):
+    tags = {name: row.pop(name) for name in list(row) if name.endswith("_id")}
+    return {"time": row.pop("time"), "tags": tags, "fields": row}
+
+
 def publishing(broker, samples=1_000_000):
     log = fleet_file(5000, samples)
     messages = [
@@ -139,4 +168,5 @@ def main():
     with tempfile.TemporaryDirectory(dir=SCRATCH) as folder, Broker(folder) as broker:
         latency(broker, Path(folder))
         consuming(broker, Path(folder))
+        nesting(broker, Path(folder))
         publishing(broker)
