@@ -24,6 +24,7 @@ COMMON = {name: named(name) for name in FIELDS} | {
         *named(TIME, "timestamp", "datetime", "time_s", "time_utc"),
         Column("time_ms", "ms"),
         Column("timestamp_ms", "ms"),
+        Column("hour", within="date"),
         *named("date", "seq_num"),
     ),
     RUN: named("run_num", RUN, "run_id"),

@@ -151,6 +151,8 @@ class Converter:
             return self._reading(name, binding, column)
         if kind == "time":
             if within is not None and not pa.types.is_timestamp(column.type):
+                if binding.column.name == "hour":
+                    column = pc.replace_substring_regex(values.trimmed(column), r"^(\d\d?)$", r"\1:00")
                 column = _dated(column, within)
             return pa.array(self._times.seconds(column, self._decimal or "."))
         if within is not None:

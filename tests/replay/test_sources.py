@@ -230,3 +230,8 @@ def test_every_row_is_read_as_4_mbps(tmp_path, text, options):
     (tmp_path / "log").write_text(text)
     read = sm.read(tmp_path / "log", **options)
     assert set(read["throughput_mbps"]) == {4} and not read.attrs["rejected"]
+
+
+def test_hourly_counters_with_a_date_and_an_hour():
+    table = pd.DataFrame({"Date": ["2026-01-01"] * 2 + ["2026-01-02"], "Hour": [9, 23, 0], "throughput_mbps": 1})
+    assert (sm.read(table)["time"] - START).tolist() == [9 * 3600, 23 * 3600, 24 * 3600]
