@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from typing import Any
+from unicodedata import normalize
 
 from replay.parsing.units import parse_unit
 
@@ -16,6 +17,7 @@ _SUMMARY = re.compile("sender|receiver")
 
 
 def documents(text: str) -> Iterator[dict[str, Any]]:
+    text = "\n".join(normalize("NFKC", text).splitlines())  # As it may have been pasted.
     is_servers = "Connecting to host" not in text and "Accepted connection" in text
     for test in text.split("Accepted connection") if is_servers else _TEST.split(text):
         own, _, servers = test.partition("Server output:")

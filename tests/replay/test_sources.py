@@ -235,3 +235,9 @@ def test_every_row_is_read_as_4_mbps(tmp_path, text, options):
 def test_hourly_counters_with_a_date_and_an_hour():
     table = pd.DataFrame({"Date": ["2026-01-01"] * 2 + ["2026-01-02"], "Hour": [9, 23, 0], "throughput_mbps": 1})
     assert (sm.read(table)["time"] - START).tolist() == [9 * 3600, 23 * 3600, 24 * 3600]
+
+
+@pytest.mark.parametrize("change", [("\n", "\r"), ("\n", "\r\n"), ("Reverse mode", "Reverse\u00a0mode")])
+def test_pasted_iperf3_text_reads_the_same(tmp_path, change):
+    (tmp_path / "iperf3-text.txt").write_bytes((FORMATS / "iperf3-text.txt").read_text().replace(*change).encode())
+    assert sm.read(tmp_path).equals(sm.read(FORMATS / "iperf3-text.txt"))
