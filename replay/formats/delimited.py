@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
@@ -71,8 +71,8 @@ def _spaced_cells(line: str) -> list[str]:
 
 
 def _is_parted_by_spaces(lines: Sequence[str]) -> bool:
-    header, *rows = [_spaced_cells(line) for line in lines if line.strip()][:3]
-    return len(header) > 1 and bool(rows) and len(rows[0]) == len(header)
+    widths = [len(_spaced_cells(line)) for line in islice(filter(str.strip, lines), 2)]
+    return len(widths) == 2 and widths[0] == widths[1] > 1
 
 
 def _number_columns(blocks: Iterator[Block], _: ReadOptions) -> tuple[list[str], str, Iterable[Block]]:

@@ -241,3 +241,9 @@ def test_hourly_counters_with_a_date_and_an_hour():
 def test_pasted_iperf3_text_reads_the_same(tmp_path, change):
     (tmp_path / "iperf3-text.txt").write_bytes((FORMATS / "iperf3-text.txt").read_text().replace(*change).encode())
     assert sm.read(tmp_path).equals(sm.read(FORMATS / "iperf3-text.txt"))
+
+
+def test_a_file_of_spaces_is_refused_by_name(tmp_path):
+    (tmp_path / "blank.csv").write_text("   \n \n")
+    with pytest.raises(sm.UserError, match=r"blank\.csv"):
+        sm.read(tmp_path / "blank.csv")
