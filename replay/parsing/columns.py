@@ -105,17 +105,9 @@ def plan_for(header: Sequence[str], options: ReadOptions) -> Plan:
         raise UserError(f"it has {len(header):,} columns, and the limit is {MAX_COLUMNS:,}")
     present = {plain(name) for name in header}
     layout = next((each for each in LAYOUTS if {plain(mark) for mark in each.marks} <= present), PLAIN)
-    table, direction = COMMON | dict(layout.columns), options.direction or "downlink"
-    if direction == "uplink" and layout is not PLAIN:
-        table[THROUGHPUT] = layout.uplink
-    elif direction == "uplink" and any(_NAMES_THE_UPLINK.search(words(n)) for n in _rate_columns(header, direction)):
-        table[THROUGHPUT] = ()
-    if options.needs_throughput and THROUGHPUT not in options.columns and not _first(table[THROUGHPUT], header):
-        if not (rates := _rate_columns(header, direction)) or (layout is not PLAIN and direction == "uplink"):
-            raise NotALogError(_ask_for_throughput(header, direction))
-        if len(rates) > 1:
-            raise UserError(_ask_for_throughput(header, direction))
-        table[THROUGHPUT] = (Column(rates[0]),)
+    table = COMMON | dict(layout.columns)
+    if options.needs_throughput and THROUGHPUT not in options.columns:
+        table[THROUGHPUT] = _throughput_columns(table[THROUGHPUT], header, layout, options.direction or "downlink")
 
     bindings = {
         name: _bind_given(name, column, header, layout) for name, column in options.columns.items() if column != NONE
@@ -154,6 +146,24 @@ def plan_for(header: Sequence[str], options: ReadOptions) -> Plan:
         kept = {*REQUIRED, RUN, UNIT, DURATION, CELL, DIRECTION, NR_LEG, *options.wanted, *options.extras}
         bindings = {name: binding for name, binding in bindings.items() if name in kept}
     return Plan(layout.name, header, bindings, suspects)
+
+
+def _throughput_columns(
+    usual: tuple[Column, ...], header: Sequence[str], layout: Layout, direction: Direction
+) -> tuple[Column, ...]:
+    """The layout's own for this direction, or else the one column that looks like a rate."""
+    rates, is_tools_uplink = _rate_columns(header, direction), direction == "uplink" and layout is not PLAIN
+    if is_tools_uplink:
+        usual = layout.uplink
+    elif direction == "uplink" and any(_NAMES_THE_UPLINK.search(words(name)) for name in rates):
+        usual = ()
+    if _first(usual, header):
+        return usual
+    if is_tools_uplink or not rates:
+        raise NotALogError(_ask_for_throughput(header, direction))
+    if len(rates) > 1:
+        raise UserError(_ask_for_throughput(header, direction))
+    return (Column(rates[0]),)
 
 
 def _place(name: str, header: Sequence[str], is_exact: bool = False) -> int | None:
