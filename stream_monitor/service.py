@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 
+from prometheus_client import CollectorRegistry
+
 from stream_monitor.daemon import Daemon, Requests, Source
 from stream_monitor.metrics import accuracy, cells, drift, feed
 from stream_monitor.metrics import model as model_metrics
@@ -34,7 +36,11 @@ class Service:
         self.pipeline = Pipeline(model, history, self.predictors, self.monitors, settings.cadence_s)
         self.view = RunView(self.monitors, source.status, source.tally)
         self._series = history.series
-        self.registry = registry_of(self._collect)
+
+    @property
+    def registry(self) -> CollectorRegistry:
+        """Not kept: in a cycle, the tables of a finished run would stay until the garbage collector came round."""
+        return registry_of(self._collect)
 
     def run(
         self, outputs: Sequence[Callable[[], Output]] = (), on_heartbeat: Callable[[], None] = lambda: None

@@ -37,13 +37,17 @@ class Page:
         return add
 
 
-def registry_of(fill: Callable[[Page], None]) -> CollectorRegistry:
-    class PageCollector(Collector):
-        def collect(self) -> Iterable[Metric]:
-            fill(page := Page())
-            return [family for family in page.families if family.samples]
+class _PageCollector(Collector):
+    def __init__(self, fill: Callable[[Page], None]) -> None:
+        self._fill = fill
 
+    def collect(self) -> Iterable[Metric]:
+        self._fill(page := Page())
+        return [family for family in page.families if family.samples]
+
+
+def registry_of(fill: Callable[[Page], None]) -> CollectorRegistry:
     registry = CollectorRegistry()
-    registry.register(PageCollector())
+    registry.register(_PageCollector(fill))
     ProcessCollector(namespace="stream_monitor", registry=registry)
     return registry

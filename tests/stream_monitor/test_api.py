@@ -1,4 +1,5 @@
 import doctest
+import gc
 import pickle
 import subprocess
 import sys
@@ -12,7 +13,9 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import stream_monitor as sm
 from harness.product import cli, read_scores
+from stream_monitor.monitoring.buckets import Buckets
 from tests.support import ROOT, real_logs, write_log
+from throughput_core.state.keytable import KeyTable
 
 
 @pytest.fixture
@@ -229,3 +232,19 @@ def test_the_boosted_regressor_follows_a_smooth_target_in_any_unit(unit):
     x, new = np.random.default_rng(0).uniform(0, 1, (2, 5000, 1))
     boosted = sm.BoostedRegressor(trials=1).fit(x, np.sin(60 * x[:, 0]) * unit)
     assert boosted.score(new, np.sin(60 * new[:, 0]) * unit) > 0.98 and boosted.cv_score_ < 0.2
+
+
+def test_each_call_gives_its_memory_back_at_once(model, feed):
+    def tables():
+        return sum(isinstance(each, KeyTable | Buckets) for each in gc.get_objects())
+
+    frame = feed.to_pandas()
+    gc.collect()
+    before = tables()
+    gc.disable()
+    try:
+        sm.score(model, frame)
+        sm.OnlineRegressor(model).learn_one({"ue_id": "a"}, 1.0)
+        assert tables() == before
+    finally:
+        gc.enable()
