@@ -50,7 +50,8 @@ def test_river_is_restored_unless_its_version_has_changed(model, feed, tmp_path,
     assert ("River starts cold" in caplog.text) == is_upgraded
 
 
-def test_a_damaged_checkpoint_is_set_aside_or_was_not_harmed(tmp_path):
+def test_a_damaged_checkpoint_is_set_aside_or_was_not_harmed(tmp_path, caplog):
+    caplog.set_level("CRITICAL")  # A captured error would keep its frames, and so each pipeline: gigabytes in all.
     release, set_aside = Path(__file__).with_name("v1"), 0
     model, state = Model.load(release / "simulated.model"), StateFolder(tmp_path)
 
