@@ -11,6 +11,7 @@ CELL = "cell_id"
 RADIO = "radio_type"
 ACTIVE = "active"
 DIRECTION = "direction"
+REVERSE = "reverse_mbps"  # The rate in the other direction.
 LATITUDE = "latitude_deg"
 LONGITUDE = "longitude_deg"
 
@@ -32,6 +33,7 @@ class Field:
     low: float = -math.inf
     high: float = math.inf
     is_input: bool = False  # Whether `train` gives its plain value to the forest.
+    is_lagged: bool = False  # The sample's own traffic makes it, so only forecasts and later samples may see it.
 
 
 def _reading(name: str, unit: str, low: float, high: float) -> Field:
@@ -59,6 +61,7 @@ FIELDS = {
         _reading("speed_mps", "m/s", 0, 350),
         _reading("distance_m", "m", 0, 200_000),
         _reading("connections", "", 1, 10_000),
+        Field(REVERSE, "number", "Mbit/s", 0, 1e6, is_input=True, is_lagged=True),
         Field(LATITUDE, "number", "°", -90, 90),
         Field(LONGITUDE, "number", "°", -180, 180),
         Field("carrier", "text", is_input=True),

@@ -18,6 +18,7 @@ from throughput_core.fields import (
     DIRECTION,
     FIELDS,
     REQUIRED,
+    REVERSE,
     THROUGHPUT,
     TIME,
     UE,
@@ -29,7 +30,7 @@ log = logging.getLogger(__name__)
 MAX_COLUMNS = 2000
 _MAY_TAKE_TURNS = "carrier", "server"
 
-_SCALES = {"km/h": 1 / 3.6, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+_SCALES = {"km/h": 1 / 3.6, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "kbps": 1e-3, "bps": 1e-6}
 _NAMES_A_RATE = re.compile(r"throughput|thrpt|tput|thp|goodput|b(it)?rate|datarate|download|downlink|bps")
 _NAMES_THE_DOWNLINK = re.compile(r"(?<![a-z])(dl|down|rx)(?![a-z])|downlink|download")
 _NAMES_THE_UPLINK = re.compile(r"(?<![a-z])(ul|up|tx)(?![a-z])|uplink|upload")
@@ -108,6 +109,8 @@ def plan_for(header: Sequence[str], options: ReadOptions) -> Plan:
     table = COMMON | dict(layout.columns)
     if options.needs_throughput and THROUGHPUT not in options.columns:
         table[THROUGHPUT] = _throughput_columns(table[THROUGHPUT], header, layout, options.direction or "downlink")
+        if layout.uplink:
+            table[REVERSE] = layout.columns[THROUGHPUT] if options.direction == "uplink" else layout.uplink
 
     bindings = {
         name: _bind_given(name, column, header, layout) for name, column in options.columns.items() if column != NONE

@@ -28,7 +28,9 @@ class Input(msgspec.Struct, frozen=True):
         return np.where(is_missing, np.nan, codes(samples, self.name, self.vocabulary, UNSEEN))
 
 
-INPUTS_WITHOUT_MODEL = tuple(Input(f.name) for f in FIELDS.values() if f.is_input and f.kind == "number")
+INPUTS_WITHOUT_MODEL = tuple(
+    Input(f.name) for f in FIELDS.values() if f.is_input and f.kind == "number" and not f.is_lagged
+)
 
 
 def lagged_rows(inputs: Sequence[Input]) -> Array:

@@ -11,7 +11,7 @@ from throughput_core.features.scaling import Scaling
 from throughput_core.jit import Array, kernel
 from throughput_core.state.keytable import KeyTable, SideTable
 
-MAX_LAGGED = 8
+MAX_LAGGED = 9
 
 _SERIES = np.dtype([("values", "f4", MAX_LAGGED), ("is_known", "?")])
 
