@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from throughput_core.features import place, readings, throughput, timing
+from throughput_core.features import outlook, place, readings, throughput, timing
 from throughput_core.features.context import Context, Outcome, unmeasured
 from throughput_core.features.scaling import Scaling
 from throughput_core.jit import Array, Record, inline, kernel
@@ -23,7 +23,7 @@ FOLLOWS, FIRST, LATE = 0, 1, 2
 _SERIES = np.dtype(
     [
         *(("time", "f8"), ("last", "f8")),
-        *(*place.STATE, *throughput.STATE, *timing.STATE, *readings.STATE),
+        *(*place.STATE, *throughput.STATE, *timing.STATE, *readings.STATE, *outlook.STATE),
         *(("count", "u4"), ("late", "u4"), ("was_idle", "?")),
     ],
     align=True,
@@ -31,6 +31,8 @@ _SERIES = np.dtype(
 _PLAIN_FEATURES = (*throughput.FEATURES, *timing.FEATURES, *place.FEATURES, *readings.FEATURES)
 _ROW = np.dtype([*((name, "f4") for name in _PLAIN_FEATURES), readings.TABLE])
 CORE_FEATURES = (*_PLAIN_FEATURES, *readings.TABLE_FEATURES)
+_FIRST_OF_CONTEXT = len(throughput.FEATURES) + len(timing.FEATURES)  # From here on, they hold for a forecast too.
+_BLOCK_ROWS = 64
 
 
 class Features(NamedTuple):
@@ -48,6 +50,29 @@ class Features(NamedTuple):
         values = np.empty((names + inputs, count), np.float32)
         about = np.empty(count), np.empty(count), np.empty(count), np.empty(count, np.uint8), np.empty(count, np.bool_)
         return cls(values, values[names:], *about, np.empty(count, np.uint32))
+
+
+class Outlook(NamedTuple):
+    """Samples as the origins of forecasts. It holds what they measured, so no `Predictor` may see it."""
+
+    values: Array  # float32, a row for each of `History.outlook_names`, then for each input.
+    time: Array
+    mbps: Array
+    gap: Array
+    status: Array
+    slots: Array
+
+
+class _Block(NamedTuple):
+    """Rows are gathered in a small block and then turned, which keeps the writes in cache."""
+
+    rows: Array
+    values: Array  # The same memory, as a matrix.
+
+    @classmethod
+    def of(cls, row_type: np.dtype[np.void]) -> "_Block":
+        rows = np.empty(_BLOCK_ROWS, row_type)
+        return cls(rows, rows.view(np.float32).reshape(_BLOCK_ROWS, -1))
 
 
 class FeatureGroup(Stored):
@@ -72,9 +97,9 @@ class History(Stored):
         self.rescale(Scaling.of())
         self._groups = [group(self.series) for group in groups]
         self.names = (*CORE_FEATURES, *(name for group in groups for name in group.features))
-        # Rows are gathered in a small block and then turned, which keeps the writes in cache.
-        block = np.empty(64, _ROW)
-        self._scratch = block, block.view(np.float32).reshape(len(block), -1), np.empty(1, _SERIES)
+        self.outlook_names = (*outlook.FEATURES, *self.names[_FIRST_OF_CONTEXT:])
+        self._scratch = *_Block.of(_ROW), *_Block.of(outlook.ROW), np.empty(1, _SERIES)
+        self._no_outlook = np.empty((0, 0), np.float32)
 
     def parts(self) -> dict[str, Array | Stored]:
         return {"series": self.series, **{group.name: group for group in self._groups}}
@@ -86,11 +111,20 @@ class History(Stored):
     def describe(self, context: Context, out: Features | None = None) -> Features:
         """Each sample's features, with nothing remembered. `out` is room for them, to use again."""
         unknown = unmeasured(len(context.time))
-        return self._features(context, Outcome(unknown, unknown), *self.series.peek(context.series), out)
+        return self._features(context, Outcome(unknown, unknown), *self.series.peek(context.series), out, None)
 
     def advance(self, context: Context, outcome: Outcome, now: Array, out: Features | None = None) -> Features:
         """Give each sample's features from what came before it, then remember the sample."""
-        return self._features(context, outcome, *self.series.find(context.series, now), out)
+        return self._features(context, outcome, *self.series.find(context.series, now), out, None)
+
+    def advance_with_outlook(
+        self, context: Context, outcome: Outcome, now: Array, out: Features | None = None
+    ) -> tuple[Features, Outlook]:
+        own, named = len(outlook.FEATURES), len(self.outlook_names)
+        values = np.empty((named + len(context.inputs), len(now)), np.float32)
+        features = self._features(context, outcome, *self.series.find(context.series, now), out, values)
+        values[own:named], values[named:] = features.values[_FIRST_OF_CONTEXT : len(self.names)], context.inputs
+        return features, Outlook(values, context.time, outcome.mbps, features.gap, features.status, features.slots)
 
     def latest_time(self, series: Array) -> float:
         """Of the series with this one key; 0 if it is unknown."""
@@ -100,10 +134,11 @@ class History(Stored):
         self.series.rows["count"][slots] = 0
 
     def _features(
-        self, context: Context, outcome: Outcome, slots: Array, is_new: Array, out: Features | None
+        self, context: Context, outcome: Outcome, slots: Array, is_new: Array, out: Features | None, after: Array | None
     ) -> Features:
         features = out or Features.empty(len(self.names), len(context.inputs), len(slots))
-        _advance(self.series.rows, *self._scratch, slots, is_new, context, outcome, self._scaling, features)
+        after = self._no_outlook if after is None else after
+        _advance(self.series.rows, *self._scratch, slots, is_new, context, outcome, self._scaling, features, after)
         row = len(CORE_FEATURES)
         for group in self._groups:
             group.advance(
@@ -118,6 +153,8 @@ def _advance(
     table: Array,
     block: Array,
     block_values: Array,
+    after_block: Array,
+    after_values: Array,
     spare: Array,
     slots: Array,
     is_new: Array,
@@ -125,6 +162,7 @@ def _advance(
     outcome: Outcome,
     scaling: Scaling,
     out: Features,
+    after: Array,
 ) -> None:
     time, latitude, longitude, cell, radio = (
         context.time,
@@ -166,8 +204,9 @@ def _advance(
                 out.last[i] = out.scale[i] = np.nan
                 for feature in range(block_values.shape[1]):
                     block_values[j, feature] = np.nan
-                if status == LATE:
-                    continue
+                if status == LATE:  # Its series has moved on, so it stands alone and leaves no trace.
+                    series = spare[0]
+                series.long_count = 0
                 series.count, series.late = 1, 0
                 throughput.begin(series, mbps)
                 timing.begin(series, mbps, scaling)
@@ -175,10 +214,20 @@ def _advance(
                 readings.begin(series, radio, i)
             series.time, series.last = time[i], mbps
             series.was_idle = outcome.active[i] == 0 or mbps <= _IDLE * scaling.floor_mbps
-        for feature in range(block_values.shape[1]):
-            column = out.values[feature, start : start + size]
-            for j in range(size):
-                column[j] = block_values[j, feature]
+            outlook.remember(series, mbps, scaling.floor_mbps)
+            if len(after):
+                outlook.describe(series, x.previous_gap_s, scaling, after_block[j])
+        _turn(block_values, size, out.values, start)
+        if len(after):
+            _turn(after_values, size, after, start)
+
+
+@inline
+def _turn(block_values: Array, size: int, out: Array, start: int) -> None:
+    for feature in range(block_values.shape[1]):
+        column = out[feature, start : start + size]
+        for j in range(size):
+            column[j] = block_values[j, feature]
 
 
 @inline

@@ -6,7 +6,7 @@ from throughput_core.jit import Record, inline
 
 _LAGS = 8
 _AVERAGING = (0.5, 0.2, 0.05, 0.01)
-_OVER_2, _OVER_5, _OVER_20, _OVER_100 = range(len(_AVERAGING))
+OVER_2, OVER_5, OVER_20, OVER_100 = range(len(_AVERAGING))
 
 STATE = (
     ("lags", "f4", _LAGS),
@@ -33,7 +33,7 @@ def begin(series: Record, mbps: float) -> None:
 
 @inline
 def scale_of(series: Record, floor_mbps: float) -> float:
-    scale: float = 0.4 * series.last + 0.3 * (series.averages[_OVER_5] + series.averages[_OVER_20]) + floor_mbps
+    scale: float = 0.4 * series.last + 0.3 * (series.averages[OVER_5] + series.averages[OVER_20]) + floor_mbps
     return scale
 
 
@@ -57,10 +57,10 @@ def describe(series: Record, scale: float, x: Record) -> None:
     x.lag_4 = (fourth - last) * per_scale
     x.lag_5 = (fifth - last) * per_scale
     x.lag_6 = (sixth - last) * per_scale
-    x.average_2 = (averages[_OVER_2] - last) * per_scale
-    x.average_5 = (averages[_OVER_5] - last) * per_scale
-    x.average_20 = (averages[_OVER_20] - last) * per_scale
-    x.average_100 = (averages[_OVER_100] - last) * per_scale
+    x.average_2 = (averages[OVER_2] - last) * per_scale
+    x.average_5 = (averages[OVER_5] - last) * per_scale
+    x.average_20 = (averages[OVER_20] - last) * per_scale
+    x.average_100 = (averages[OVER_100] - last) * per_scale
     x.median_3 = (_median(last, second, third) - last) * per_scale
     x.median_5 = (_median(last, low_middle, high_middle) - last) * per_scale
     x.recent_max = (highest - last) * per_scale
