@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from throughput_core.jit import shared
+from throughput_core.jit import inline, shared
 
 
 @shared
@@ -22,3 +22,8 @@ def to_mbps(anchor: Any, scale: Any, change: Any, least: float = 0.0) -> Any:
     [125.0, 0.0]
     """
     return np.maximum(anchor + scale * change, least)
+
+
+@inline
+def clipped(change: float, limit: float) -> float:
+    return min(max(change, -limit), limit)

@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
 import numpy as np
@@ -15,6 +15,7 @@ from throughput_core.cadence import Cadence
 from throughput_core.errors import UserError, printable
 from throughput_core.features.history import FOLLOWS, Features
 from throughput_core.features.inputs import Input
+from throughput_core.features.outlook import MEANS
 from throughput_core.features.scaling import Scaling
 from throughput_core.fields import THROUGHPUT, Direction
 from throughput_core.forest.trees import Forest
@@ -26,8 +27,10 @@ from throughput_core.target import to_mbps
 FORMAT = Format("model", version=2, max_bytes=256 << 20)
 
 # The heads of a forest. MEAN is RF-LS-BPT; the quantiles serve `adaptive` and its interval.
+# For a horizon, LOWER and UPPER are quantiles of the error of `adaptive`.
 HEADS = MEAN, MEDIAN, LOWER, UPPER = range(4)
 
+ERROR_LEVELS = (0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99)
 DRIFT_TICKS = 18  # The stretch that the drift alarm judges, and that the trained ranges allow for.
 
 
@@ -55,6 +58,29 @@ class Source(msgspec.Struct, frozen=True):
     samples: int
 
 
+def _of_length(length: int) -> msgspec.Meta:
+    return msgspec.Meta(min_length=length, max_length=length)
+
+
+class Anchor(msgspec.Struct, frozen=True):
+    """A simple forecast, whose error the trees predict."""
+
+    weights: Annotated[tuple[float, ...], _of_length(len(MEANS))]
+    # A further weight for a mean that varies over the day: a constant, then a cosine and a sine for each harmonic.
+    daily: tuple[float, ...] = ()
+
+
+class Horizon(msgspec.Struct, frozen=True):
+    """What goes with the forest that forecasts the mean of the next `seconds`."""
+
+    seconds: float
+    anchor: Anchor
+    mean_share: float  # `adaptive` starts this far from the MEDIAN head towards the MEAN head.
+    quantiles: Annotated[tuple[float, ...], _of_length(len(ERROR_LEVELS))]  # Of its errors in cross-validation.
+    settings: Settings
+    held_out: dict[str, Figures]
+
+
 class ModelInfo(msgspec.Struct, frozen=True):
     inputs: tuple[Input, ...]
     features: tuple[str, ...]  # Those from history, then the inputs.
@@ -68,6 +94,8 @@ class ModelInfo(msgspec.Struct, frozen=True):
     cadence_s: float | None = None  # Format version 1 has none, and its features take every step for a second.
     scale_floor_mbps: float = 1.0
     direction: Direction | None = None  # If all that it was trained on had one.
+    horizons: tuple[Horizon, ...] = ()  # The shortest first.
+    outlook_features: tuple[str, ...] = ()  # What their forests read, before the inputs.
 
 
 class Evaluation(NamedTuple):
@@ -89,6 +117,7 @@ class Model:
     info: ModelInfo
     context: Forest  # Predicts from a sample's context alone.
     history: Forest | None  # Predicts the change from the UE's last value. A planning model has none.
+    ahead: tuple[Forest, ...] = ()  # One for each horizon.
     stored_info: bytes | None = None  # As its file had it, so that a migration leaves its identity alone.
 
     def __repr__(self) -> str:
@@ -137,13 +166,12 @@ class Model:
         """The context and the main forest, which find their features by name among these."""
         if (forests := self._forests.get(names)) is None:
             own = self.history_features
-            used = [own[at] for at in self.main.features_used if at < len(own)]
-            if unknown := [printable(name) for name in used if name not in names]:
-                raise UserError(f"the model uses features that this release lacks, so upgrade: {', '.join(unknown)}")
-            width = len(names) + len(self.info.inputs)
-            rows = np.array([*(names.index(name) if name in names else 0 for name in own), *range(len(names), width)])
-            forests = self._forests[names] = self.context.reading(rows, width), self.main.reading(rows, width)
+            forests = self._forests[names] = _reading(self.context, own, names), _reading(self.main, own, names)
         return forests
+
+    def ahead_for(self, names: tuple[str, ...]) -> list[Forest]:
+        """The same for each horizon's forest, among the features of an outlook."""
+        return [_reading(forest, self.info.outlook_features, names) for forest in self.ahead]
 
     @cached_property
     def _forests(self) -> dict[tuple[str, ...], tuple[Forest, Forest]]:
@@ -153,6 +181,8 @@ class Model:
         arrays = {"context.nodes": self.context.nodes, "context.trees": self.context.trees}
         if self.history:
             arrays |= {"history.nodes": self.history.nodes, "history.trees": self.history.trees}
+        for number, forest in enumerate(self.ahead):
+            arrays |= {f"ahead.{number}.nodes": forest.nodes, f"ahead.{number}.trees": forest.trees}
         return arrays
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -168,13 +198,25 @@ class Model:
             if list(info.ranges) != [THROUGHPUT, *inputs] or list(info.features[::-1][: len(inputs)]) != inputs[::-1]:
                 raise ValueError("its inputs and features do not match")
 
-            def forest(name: str) -> Forest:
-                loaded = Forest(arrays[f"{name}.nodes"], arrays[f"{name}.trees"], len(info.features))
+            def forest(name: str, width: int = len(info.features)) -> Forest:
+                loaded = Forest(arrays[f"{name}.nodes"], arrays[f"{name}.trees"], width)
                 if set(loaded.heads) != set(HEADS) or (np.diff(loaded.heads.astype(int)) < 0).any():
                     raise ValueError("its heads are incomplete")
                 return loaded
 
-            return cls(info, forest("context"), forest("history") if "history.nodes" in arrays else None, json)
+            width = len(info.outlook_features) + len(inputs)
+            ahead = tuple(forest(f"ahead.{number}", width) for number in range(len(info.horizons)))
+            return cls(info, forest("context"), forest("history") if "history.nodes" in arrays else None, ahead, json)
+
+
+def _reading(forest: Forest, own: tuple[str, ...], names: tuple[str, ...]) -> Forest:
+    """A forest that was fitted to the features `own`, for a matrix of `names`. The inputs follow both."""
+    used = [own[at] for at in forest.features_used if at < len(own)]
+    if unknown := [printable(name) for name in used if name not in names]:
+        raise UserError(f"the model uses features that this release lacks, so upgrade: {', '.join(unknown)}")
+    width = len(names) + forest.width - len(own)
+    rows = np.array([*(names.index(name) if name in names else 0 for name in own), *range(len(names), width)])
+    return forest.reading(rows, width)
 
 
 def _from_version_1(info: ModelInfo) -> ModelInfo:

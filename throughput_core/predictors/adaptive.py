@@ -20,7 +20,7 @@ from throughput_core.jit import Array, Record, inline, kernel
 from throughput_core.predictors import fallback, interval
 from throughput_core.predictors.predictor import Predictor, Questions
 from throughput_core.state.keytable import KeyTable, SideTable
-from throughput_core.target import to_change, to_mbps
+from throughput_core.target import clipped, to_change, to_mbps
 
 _GRIDS = (
     ("last", "lag_2"),
@@ -115,7 +115,7 @@ def _predict_then_learn(
         change, stretch, terms = median, 1.0, (0.0, 0.0, 0.0, 0.0)
         if trees.is_main[i]:
             leaf_term, grid_term = _corrections(corrections, grids, leaves, places, i)
-            terms = _clipped(heads[MEAN, i] - median, 2.0), leaf_term, grid_term, median
+            terms = clipped(heads[MEAN, i] - median, 2.0), leaf_term, grid_term, median
             change = _corrected(fleet.weights, terms)
             stretch = interval.stretch(fleet, series, follows_active, is_new)
         has_last = from_history and trees.is_main[i]
@@ -143,15 +143,10 @@ def _predict_then_learn(
                 fallback.learn(
                     fleet, trust * own_error, trust * abs(anchor - measured[i]), features.gap[i] / scaling.step_s
                 )
-            direction = trust * _clipped(error * (1 / _SIGN_FROM), 1.0)
+            direction = trust * clipped(error * (1 / _SIGN_FROM), 1.0)
             _step_corrections(corrections, grids, leaves, places, i, direction)
             _step_weights(fleet.weights, terms, direction)
             interval.learn(fleet, series, follows_active, lower <= measured[i] <= upper, calm**2)
-
-
-@inline
-def _clipped(value: float, limit: float) -> float:
-    return min(max(value, -limit), limit)
 
 
 @kernel
@@ -210,6 +205,4 @@ def _step_corrections(corrections: Array, grids: Array, leaves: Array, places: A
 def _step_weights(weights: Array, terms: tuple[float, float, float, float], direction: float) -> None:
     for k, term in enumerate(terms):
         gain = 4.0 if k in (_LEAF_TERM, _GRID_TERM) else 1.0  # Those two are small.
-        weights[k] = min(
-            max(weights[k] + _WEIGHT_RATE * direction * _clipped(gain * term, 1.0), _LEAST_WEIGHTS[k]), 1.5
-        )
+        weights[k] = min(max(weights[k] + _WEIGHT_RATE * direction * clipped(gain * term, 1.0), _LEAST_WEIGHTS[k]), 1.5)
