@@ -1,12 +1,22 @@
-"""What `run` was asked to do. The defaults of its options live here."""
+"""What `train` and `run` were asked to do. The defaults of their options live here."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from throughput_core.defaults import DEFAULT_MAX_UES
+from throughput_core.defaults import DEFAULT_MAX_UES, DEFAULT_TRIALS
 
 RiverMode = Literal["auto", "all", "off"]
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    trials: int = DEFAULT_TRIALS
+    seed: int = 0
+    inputs: Sequence[str] = ()
+    no_history: bool = False
+    horizons: Sequence[str] | None = None  # None stands for the default ones.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +28,9 @@ class RunSettings:
     loop: bool = False
     listen: str | None = None
     scores: Path | None = None
+    forecasts: Path | None = None
+    forecast_every_s: float | None = None
+    below_mbps: float | None = None
     report: Path | None = None
     record: Path | None = None
     record_max_mb: float = 1000
@@ -36,5 +49,10 @@ class Subscription:
     state: Path | None = None
     checkpoint_every_s: float = 60
     scores_topic: str | None = None
+    forecasts_topic: str | None = None
     dead_letter_topic: str | None = None
     stop_at_end: bool = False
+
+    @property
+    def writes_to_kafka(self) -> bool:
+        return any((self.scores_topic, self.forecasts_topic, self.dead_letter_topic))

@@ -1,7 +1,7 @@
 """Samples turned into rows to learn from, with inputs that cannot give the target away."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +18,7 @@ from throughput_core.features.history import FOLLOWS, Features, History
 from throughput_core.features.inputs import Input
 from throughput_core.features.lagged import MAX_LAGGED
 from throughput_core.features.scaling import Scaling, floor_for
-from throughput_core.fields import DIRECTION, FIELDS, THROUGHPUT, TIME, UE, Direction
+from throughput_core.fields import DIRECTION, FIELDS, REVERSE, THROUGHPUT, TIME, UE, Direction
 from throughput_core.jit import Array
 from throughput_core.samples import Samples, has, is_uplink, numbers, series_keys, texts
 from throughput_core.target import to_change, to_mbps
@@ -28,7 +28,7 @@ _CHUNK = 65_536
 _COPY_CORRELATION = 0.999
 
 # These too come from the same traffic, but their earlier values say much.
-_LOAD = re.compile(r"prb|resource ?block|\b(dl|ul|n)?rbs?\b|(?<!down)(?<!up)(?<!pay)load|utili[sz]ation")
+_LOAD = re.compile(r"prb|resource ?block|\b(dl|ul|n)?rbs?\b|(?<!down)(?<!up)(?<!pay)load|utili[sz]ation|buffer|\bbsr\b")
 _FORBIDDEN = {
     "comes from the same second's traffic": (
         r"^(state|active)$|throughput|thrpt|tput|goodput|b(it)?rate|bps$|uplink|bytes"
@@ -50,22 +50,25 @@ class Problem:
     scale: Array
     least: float = 0.0  # No prediction is lower.
     bins: int = 48  # For each feature.
+    weight_power: float = 1.0  # Rows weigh as this power of their scale. At 1, an error counts as it does in Mbit/s.
+    spans: Array | None = None  # For a forecast: the sample that each row is made at, and the last of its target.
 
     def target(self, rows: Array) -> Array:
         change: Array = to_change(self.anchor[rows], self.scale[rows], self.measured[rows])
         return change
 
     def weights(self, rows: Array) -> Array:
-        """Weighting by scale makes an error count as it does in Mbit/s."""
-        weights: Array = self.scale[rows] / self.scale[rows].mean()
-        return weights
+        weights: Array = self.scale[rows] ** self.weight_power
+        return weights / float(weights.mean())
 
     def mbps(self, rows: Array, predicted: Array) -> Array:
         mbps: Array = to_mbps(self.anchor[rows], self.scale[rows], predicted, self.least)
         return mbps
 
     def among(self, is_chosen: Array) -> Array:
-        rows: Array = self.rows[is_chosen[self.rows]]
+        """The rows that lie wholly within some samples."""
+        is_within = is_chosen if self.spans is None else is_chosen[self.spans[0]] & is_chosen[self.spans[1]]
+        rows: Array = self.rows[is_within[self.rows]]
         return rows
 
 
@@ -87,9 +90,8 @@ class Dataset:
         names = dict.fromkeys([*(name for name, field in FIELDS.items() if field.is_input), *own_inputs])
         inputs = tuple(filter(None, (_as_input(samples, name) for name in names if has(samples, name))))
         runs = np.asarray(samples[UE].dictionary_encode().indices)
-        history = standard_history(2 * (int(runs.max()) + 1))  # A run may have both directions.
         cadence = Cadence.of(measure_step(series_keys(samples), numbers(samples, TIME)) or 1)
-        history.rescale(Scaling.of(cadence, floor := floor_for(numbers(samples, THROUGHPUT).mean())))
+        history = _history_for(runs, cadence, floor := floor_for(numbers(samples, THROUGHPUT).mean()))
         return cls(samples, inputs, _features(samples, inputs, history), history.names, cadence, floor, runs)
 
     @property
@@ -101,6 +103,15 @@ class Dataset:
         uplink = is_uplink(texts(self.samples, DIRECTION))
         return "uplink" if uplink.all() else None if uplink.any() else "downlink"
 
+    def outlooks(self, rows: Array) -> tuple[tuple[str, ...], Array]:
+        """The names of a forecast's features, and their values at some samples."""
+        history = _history_for(self.runs, self.cadence, self.floor_mbps)
+        values = np.empty((len(history.outlook_names) + len(self.inputs), len(rows)), np.float32)
+        for start, chunk in _chunks(self.samples, self.inputs):
+            own = slice(*np.searchsorted(rows, [start, start + _CHUNK]))
+            values[:, own] = history.advance_with_outlook(*chunk)[1].values[:, rows[own] - start]
+        return history.outlook_names, values
+
     def from_history(self) -> Problem:
         x, rows = self.features.values, np.flatnonzero(self.features.status == FOLLOWS)
         return Problem(x, np.arange(len(x)), rows, self.measured, self.features.last, self.features.scale)
@@ -108,16 +119,18 @@ class Dataset:
     def from_context(self, typical_mbps: float) -> Problem:
         x, count = self.features.values, len(self.samples)
         anchor, scale = np.broadcast_to(0.0, count), np.broadcast_to(typical_mbps, count)
-        return Problem(x, np.arange(len(self.names), len(x)), np.arange(count), self.measured, anchor, scale)
+        features = len(self.names) + np.flatnonzero([not each.is_lagged for each in self.inputs])
+        return Problem(x, features, np.arange(count), self.measured, anchor, scale)
 
 
 def is_load(name: str) -> bool:
-    return name not in FIELDS and bool(_LOAD.search(words(name)))
+    return FIELDS[name].is_lagged if name in FIELDS else bool(_LOAD.search(words(name)))
 
 
 def refuse_leaks(names: Sequence[str]) -> None:
-    if len(loads := list(filter(is_load, dict.fromkeys(names)))) > MAX_LAGGED:
-        raise UserError(f"at most {MAX_LAGGED} inputs may be a load or resource blocks, and {len(loads)} are")
+    loads, most = list(filter(is_load, dict.fromkeys(names))), MAX_LAGGED - 1  # One is kept for the other direction.
+    if (count := len(set(loads) - {REVERSE})) > most:
+        raise UserError(f"at most {most} inputs may be a load, a buffer or resource blocks, and {count} are")
     for name in (each for each in names if each not in loads):
         for why, pattern in _FORBIDDEN.items():
             if re.search(pattern, plain(name)):
@@ -149,11 +162,21 @@ def _is_copy(values: Array, throughput: Array) -> bool:
     return any(np.abs(np.corrcoef(pair)).min() > _COPY_CORRELATION for pair in (ranks, plain_values))
 
 
-def _features(samples: Samples, inputs: Sequence[Input], history: History) -> Features:
-    whole = Features.empty(len(history.names), len(inputs), len(samples))
+def _history_for(runs: Array, cadence: Cadence, floor_mbps: float) -> History:
+    history = standard_history(2 * (int(runs.max()) + 1))  # A run may have both directions.
+    history.rescale(Scaling.of(cadence, floor_mbps))
+    return history
+
+
+def _chunks(samples: Samples, inputs: Sequence[Input]) -> Iterator[tuple[int, tuple[Context, Outcome, Array]]]:
     for start in range(0, len(samples), _CHUNK):
         chunk = samples.slice(start, _CHUNK)
-        part = history.advance(Context.of(chunk, inputs), Outcome.of(chunk), np.zeros(len(chunk)))
-        for array, values in zip(whole, part, strict=True):
+        yield start, (Context.of(chunk, inputs), Outcome.of(chunk), np.zeros(len(chunk)))
+
+
+def _features(samples: Samples, inputs: Sequence[Input], history: History) -> Features:
+    whole = Features.empty(len(history.names), len(inputs), len(samples))
+    for start, chunk in _chunks(samples, inputs):
+        for array, values in zip(whole, history.advance(*chunk), strict=True):
             array[..., start : start + _CHUNK] = values
     return whole

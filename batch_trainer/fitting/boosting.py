@@ -1,5 +1,6 @@
 """Fits scikit-learn's histogram boosting, and takes its trees over into the compiled forest."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,14 +8,19 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from threadpoolctl import ThreadpoolController
 
 from batch_trainer.data.dataset import Problem
+from throughput_core.accuracy import COVERAGE
 from throughput_core.forest.model import Settings
 from throughput_core.forest.trees import NODE
 from throughput_core.jit import Array
 
 MAX_FIT_ROWS = 1_000_000
+MAX_SIDE_ROWS = 200_000  # For all but the least-squares trees that score a sample.
 _MAX_DEPTH = 9
 _ROWS_WORTH_THREADS = 150_000
 _THREADS = ThreadpoolController()
+
+uncapped = partial(Settings, feature_share=0.5, target_cap=np.inf)
+BOUND = uncapped(learning_rate=0.25, trees=24, max_splits=11, min_leaf=80)
 
 
 class Binned:
@@ -83,6 +89,11 @@ class Binned:
             tree["value"] = fitted["value"] + (0 if trees else regressor._baseline_prediction.item())
             trees.append(tree)
         return trees
+
+
+def bound_heads(binned: Binned, seed: int, settings: Settings = BOUND) -> list[list[Array]]:
+    tail = (1 - COVERAGE) / 2
+    return [binned.fit(settings, seed, level) for level in (tail, 1 - tail)]
 
 
 def _edges(values: Array, bins: int) -> Array | None:

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from batch_trainer.data.dataset import Dataset, Problem
 from batch_trainer.data.ranges import trained_ranges
 from batch_trainer.data.splits import Split, at_most, ratio_interval, split
-from batch_trainer.fitting.boosting import MAX_FIT_ROWS, Binned
+from batch_trainer.fitting.boosting import BOUND, MAX_FIT_ROWS, MAX_SIDE_ROWS, Binned, bound_heads, uncapped
+from batch_trainer.fitting.horizons import Fitted, fit_horizons
 from batch_trainer.fitting.tuning import CrossValidation, Progress, Search
-from throughput_core.accuracy import BOOSTED, COVERAGE, LAST_VALUE, Figures, ratio
+from throughput_core.accuracy import BOOSTED, LAST_VALUE, Figures, ratio
 from throughput_core.errors import UserError, setting
 from throughput_core.features.history import FOLLOWS
 from throughput_core.forest.model import Model, ModelInfo, Settings, Source
@@ -20,12 +20,9 @@ from throughput_core.jit import Array
 from throughput_core.misfit import capped_errors
 
 FEWEST_ROWS = 30
-_MAX_SIDE_ROWS = 200_000  # For the quantile heads, and for the context forest of a history model.
 
-_UNCAPPED = partial(Settings, feature_share=0.5, target_cap=np.inf)
-_MEDIAN = _UNCAPPED(learning_rate=0.12, trees=60, max_splits=31, min_leaf=40)
-_BOUND = _UNCAPPED(learning_rate=0.25, trees=24, max_splits=11, min_leaf=80)
-_FIRST_SAMPLES = _UNCAPPED(learning_rate=0.25, trees=16, max_splits=7, min_leaf=20)
+_MEDIAN = uncapped(learning_rate=0.12, trees=60, max_splits=31, min_leaf=40)
+_FIRST_SAMPLES = uncapped(learning_rate=0.25, trees=16, max_splits=7, min_leaf=20)
 
 
 @dataclass(frozen=True)
@@ -93,8 +90,10 @@ def train(
     trials: int,
     seed: int,
     uses_history: bool = True,
+    horizons: Sequence[float] | None = None,
     progress: Progress = lambda _: None,
 ) -> Training:
+    """`horizons` are in seconds. None stands for the default ones."""
     if not uses_history and not data.inputs:
         raise UserError(f"{setting('no_history')} needs context, such as radio readings, and the logs have none")
     typical = float(data.measured.mean()) + data.floor_mbps
@@ -102,13 +101,17 @@ def train(
     problem = data.from_history() if uses_history else context
     parts = split_for(data, problem, seed)
 
+    ahead = Fitted(())
+    if uses_history and (horizons is None or horizons):
+        ahead = fit_horizons(data, parts, horizons, -(-trials // 3), seed, progress)
+
     search = CrossValidation(problem, parts.folds, seed).bayesian_search(trials, progress)
     settings = search.best.settings
     progress("testing on the held-out samples")
     held_out = _test(data, problem, parts, settings, seed)
 
     progress("refitting on everything")
-    main = _fit_heads(problem, MAX_FIT_ROWS, (settings, _MEDIAN, _BOUND), seed)
+    main = _fit_heads(problem, MAX_FIT_ROWS, (settings, _MEDIAN, BOUND), seed)
     info = ModelInfo(
         inputs=data.inputs,
         features=(*data.names, *(each.name for each in data.inputs)),
@@ -122,9 +125,11 @@ def train(
         cadence_s=data.cadence.step_s,
         scale_floor_mbps=data.floor_mbps,
         direction=data.direction,
+        horizons=ahead.horizons,
+        outlook_features=ahead.features,
     )
     if uses_history:
-        model = Model(info, _fit_heads(context, _MAX_SIDE_ROWS, (_FIRST_SAMPLES,) * 3, seed), main)
+        model = Model(info, _fit_heads(context, MAX_SIDE_ROWS, (_FIRST_SAMPLES,) * 3, seed), main, ahead.forests)
     else:
         model = Model(info, main, None)
     return Training(model, data, parts, search, held_out)
@@ -142,6 +147,6 @@ def _test(data: Dataset, problem: Problem, parts: Split, settings: Settings, see
 def _fit_heads(problem: Problem, max_rows: int, settings: tuple[Settings, Settings, Settings], seed: int) -> Forest:
     mean, median, bound = settings
     heads = [Binned(problem, at_most(problem.rows, max_rows, seed)).fit(mean, seed)]
-    side, tail = Binned(problem, at_most(problem.rows, _MAX_SIDE_ROWS, seed)), (1 - COVERAGE) / 2
-    heads += [side.fit(median, seed, 0.5), side.fit(bound, seed, tail), side.fit(bound, seed, 1 - tail)]
+    side = Binned(problem, at_most(problem.rows, MAX_SIDE_ROWS, seed))
+    heads += [side.fit(median, seed, 0.5), *bound_heads(side, seed, bound)]
     return Forest.of_heads(heads, len(problem.x))

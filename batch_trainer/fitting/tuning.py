@@ -17,6 +17,8 @@ from throughput_core.forest.trees import Forest
 from throughput_core.jit import Array
 
 MAX_FOLD_ROWS = 60_000
+_USUAL_MOST_IN_LEAF = 200
+_STAGE = 10  # Trees.
 
 # The paper's three settings, then those that also paid in cross-validation.
 _PAPER_SPACE: dict[str, optuna.distributions.BaseDistribution] = {
@@ -25,7 +27,7 @@ _PAPER_SPACE: dict[str, optuna.distributions.BaseDistribution] = {
     "max_splits": optuna.distributions.IntDistribution(3, 47, log=True),
 }
 _SPACE = _PAPER_SPACE | {
-    "min_leaf": optuna.distributions.IntDistribution(5, 200, log=True),
+    "min_leaf": optuna.distributions.IntDistribution(5, _USUAL_MOST_IN_LEAF, log=True),
     "feature_share": optuna.distributions.FloatDistribution(0.15, 0.8),
     "target_cap": optuna.distributions.FloatDistribution(1.5, 16, log=True),
 }
@@ -69,7 +71,9 @@ class CrossValidation:
 
     def bayesian_search(self, trials: int, progress: Progress, first: Settings | None = None) -> Search:
         """It begins with `first`, and leaves the target uncapped throughout if that does."""
-        sampler = optuna.samplers.TPESampler(seed=self._seed, n_startup_trials=8, multivariate=True)
+        sampler = optuna.samplers.TPESampler(
+            seed=self._seed, n_startup_trials=min(max(trials // 3, 2), 8), multivariate=True
+        )
         return self._search(sampler, [first or Settings()], trials, progress)
 
     def grid_search(self, side: int, progress: Progress) -> Search:
@@ -79,11 +83,39 @@ class CrossValidation:
         order = np.random.default_rng(self._seed).permutation(len(grid))
         return self._search(optuna.samplers.RandomSampler(), [grid[at] for at in order], len(grid), progress)
 
+    @property
+    def scored_rows(self) -> Array:
+        return np.concatenate([rows for _, rows, _ in self._folds]) if self._folds else np.empty(0, np.int64)
+
+    def out_of_fold(self, settings: Settings) -> Array:
+        """For each of `scored_rows`, the change that is predicted by trees which never saw it."""
+        return np.concatenate([self._predict(binned, x, settings) for binned, _, x in self._folds])
+
+    def best_median(self, longest: Settings) -> tuple[Settings, Array]:
+        """As many median trees as err least, read off one fit for each fold, and what they predict out of fold."""
+        stages = []
+        for binned, _, x in self._folds:
+            trees = binned.fit(longest, self._seed, 0.5)
+            heads = [trees[start : start + _STAGE] for start in range(0, len(trees), _STAGE)]
+            sums = Forest.of_heads(heads, len(x)).predict(x).cumsum(axis=0)
+            stages.append(np.broadcast_to(sums, (longest.trees // _STAGE, x.shape[1])))  # One tree, if nothing varies.
+        changes, rows = np.hstack(stages), self.scored_rows
+        errors = np.abs(self._problem.mbps(rows, changes) - self._problem.measured[rows]).sum(axis=1)
+        # The final trees get more rows than a fold's, and so can do with a stage more.
+        best = min(int(errors.argmin()) + 1, len(errors) - 1)
+        return msgspec.structs.replace(longest, trees=_STAGE * (best + 1)), changes[best]
+
+    def _predict(self, binned: Binned, x: Array, settings: Settings) -> Array:
+        change: Array = Forest.of_heads([binned.fit(settings, self._seed)], len(x)).predict(x)[0]
+        return change
+
     @_quietly()
     def _search(
         self, sampler: optuna.samplers.BaseSampler, first: list[Settings], count: int, progress: Progress
     ) -> Search:
         space = {name: each for name, each in _SPACE.items() if math.isfinite(getattr(first[0], name))}
+        if first[0].min_leaf > _USUAL_MOST_IN_LEAF:
+            space["min_leaf"] = optuna.distributions.IntDistribution(20, 2 * first[0].min_leaf, log=True)
         study = optuna.create_study(sampler=sampler, pruner=optuna.pruners.PercentilePruner(35, n_startup_trials=2))
         for settings in first:
             study.enqueue_trial({name: getattr(settings, name) for name in space})
@@ -104,8 +136,8 @@ class CrossValidation:
         for step, (binned, rows, x) in enumerate(self._folds):
             if step and trial.should_prune():
                 return None
-            forest = Forest.of_heads([binned.fit(settings, self._seed)], len(x))
-            error = np.stack([problem.mbps(rows, forest.predict(x)[0]), problem.anchor[rows]]) - problem.measured[rows]
+            predicted = problem.mbps(rows, self._predict(binned, x, settings))
+            error = np.stack([predicted, problem.anchor[rows]]) - problem.measured[rows]
             errors += np.stack([np.abs(error).sum(axis=1), np.square(error).sum(axis=1)], axis=1)
             absolute, squared = (errors[0] + 1e-9) / (errors[1] + 1e-9)
             score = float(absolute + 3 * np.sqrt(squared)) / 4

@@ -11,12 +11,17 @@ from batch_trainer.fitting.tuning import Progress
 from replay.logs import Logs
 from replay.parsing.options import Reading, ReadOptions
 from stream_monitor.api.reading import Data, as_names, open_logs
+from stream_monitor.settings import TrainSettings
+from throughput_core.cadence import parse_length
 from throughput_core.defaults import DEFAULT_TRIALS
 from throughput_core.errors import UserError, printable, setting
-from throughput_core.fields import FIELDS
+from throughput_core.fields import FIELDS, REVERSE
 from throughput_core.forest.model import Model, Source
+from throughput_core.samples import has
 
 log = logging.getLogger(__name__)
+
+MOST_HORIZONS = 8
 
 
 def train(
@@ -26,34 +31,58 @@ def train(
     seed: int = 0,
     input: Sequence[str] = (),
     no_history: bool = False,
+    horizons: Sequence[str] | None = None,
     **reading: Unpack[Reading],
 ) -> Model:
     """Train RF-LS-BPT. `model.info.held_out` has its errors on runs that it never saw.
 
     `input` names columns of your own to learn from. With `no_history`, it predicts from context alone.
+    `horizons` are lengths such as "5s" to forecast for: by default 1, 5 and 30 times the cadence, and [] for none.
     """
     logs = open_logs(data, with_inputs(ReadOptions.of(reading), as_names(input)))
-    return train_on(logs, as_names(input), trials, seed, no_history).model
+    lengths = None if horizons is None else as_names(horizons)
+    return train_on(logs, TrainSettings(trials, seed, as_names(input), no_history, lengths)).model
 
 
 def with_inputs(options: ReadOptions, inputs: Sequence[str]) -> ReadOptions:
-    mapped = (name for field, name in options.columns.items() if field in FIELDS and FIELDS[field].is_input)
+    mapped = (
+        name
+        for field, name in options.columns.items()
+        if field in FIELDS and FIELDS[field].is_input and not is_load(field)
+    )
     refuse_leaks([*inputs, *mapped])
     return options.with_columns(inputs)
 
 
-def train_on(
-    logs: Logs, inputs: Sequence[str], trials: int, seed: int, no_history: bool, progress: Progress = lambda _: None
-) -> training.Training:
+def train_on(logs: Logs, settings: TrainSettings, progress: Progress = lambda _: None) -> training.Training:
+    trials, seed, no_history = settings.trials, settings.seed, settings.no_history
     if trials < 1:
         raise UserError(f"{setting('trials')} must be at least 1")
     if not 0 <= seed <= 2**31:
         raise UserError(f"{setting('seed')} must be from 0 to {2**31}")
-    for name in map(printable, filter(is_load, inputs)):
+    for name in map(printable, filter(is_load, settings.inputs)):
         if no_history:
             raise UserError(f"'{name}' is only known afterwards, so it cannot be an input with {setting('no_history')}")
-        log.warning("'%s' comes from the same traffic as the throughput, so only its previous value is used", name)
-    data = Dataset.of(logs.read_sorted(), inputs)
+        log.warning("'%s' comes from the same traffic as the throughput, so a score sees only its previous value", name)
+    horizons, samples = _seconds(settings), logs.read_sorted()
+    if no_history and has(samples, REVERSE):
+        samples = samples.drop_columns(REVERSE)
+    data = Dataset.of(samples, settings.inputs)
     log.info("training on %s samples with %d trials", f"{len(data.samples):,}", trials)
     sources = [Source(Path(name).name, entry.samples) for name, entry in logs.tally.logs.items()]
-    return training.train(data, sources, trials=trials, seed=seed, uses_history=not no_history, progress=progress)
+    return training.train(
+        data, sources, trials=trials, seed=seed, uses_history=not no_history, horizons=horizons, progress=progress
+    )
+
+
+def _seconds(settings: TrainSettings) -> list[float] | None:
+    if settings.horizons is None:
+        return None
+    seconds = (
+        [] if list(settings.horizons) == ["off"] else [parse_length(each, "horizon") for each in settings.horizons]
+    )
+    if seconds and settings.no_history:
+        raise UserError(f"a forecast needs history, so a model with {setting('no_history')} has no horizons")
+    if len(set(seconds)) > MOST_HORIZONS:
+        raise UserError(f"a model has at most {MOST_HORIZONS} horizons")
+    return seconds

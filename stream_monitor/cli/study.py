@@ -2,7 +2,6 @@
 
 import logging
 import sys
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -23,6 +22,7 @@ from stream_monitor.cli.options import (
     writable,
 )
 from stream_monitor.cli.settings import option
+from stream_monitor.settings import TrainSettings
 from throughput_core.defaults import DEFAULT_TRIALS
 from throughput_core.errors import UserError
 
@@ -64,6 +64,10 @@ def train(
     seed: Seed = 0,
     inputs: Inputs = None,
     no_history: Annotated[bool, option("--no-history", "A planning model: throughput from context alone.")] = False,
+    horizons: Annotated[
+        list[str] | None,
+        option("--horizon", "Forecast this far, or off. Repeatable.  [default: 1, 5 and 30 steps]", "LENGTH"),
+    ] = None,
     report: Report = None,
 ) -> None:
     """Train RF-LS-BPT, and test it on runs that it never saw."""
@@ -72,18 +76,10 @@ def train(
 
     require_distinct(out=out, report=report)
     logs = Logs(paths, with_inputs(reading(context), inputs or ()))
-    train_and_show(logs, out, trials, seed, inputs or (), no_history, report)
+    train_and_show(logs, out, TrainSettings(trials, seed, inputs or (), no_history, horizons or None), report)
 
 
-def train_and_show(
-    logs: "Logs",
-    out: Path,
-    trials: int,
-    seed: int = 0,
-    inputs: Sequence[str] = (),
-    no_history: bool = False,
-    report: Path | None = None,
-) -> None:
+def train_and_show(logs: "Logs", out: Path, settings: TrainSettings, report: Path | None = None) -> None:
     from stream_monitor.api.training import train_on
     from stream_monitor.cli import terminal
     from stream_monitor.reports import training as shown
@@ -92,7 +88,7 @@ def train_and_show(
     logs.protect(out, is_archive)
     logs.protect(report, is_report)
     with terminal.progress() as progress:
-        result = train_on(logs, inputs, trials, seed, no_history, progress)
+        result = train_on(logs, settings, progress)
     result.model.save(out)
     terminal.show(shown.tables(result), shown.verdict(result))
     log.info("wrote model %s to %s", result.model.identity, out)

@@ -24,7 +24,7 @@ def verdict(training: Training) -> str:
 
 
 def tables(training: Training) -> list[Table]:
-    return [held_out_table(training), settings_table(training)]
+    return [held_out_table(training), *forecast_tables(training), settings_table(training)]
 
 
 def held_out_table(training: Training) -> Table:
@@ -38,6 +38,25 @@ def held_out_table(training: Training) -> Table:
         )
     rows = [[name, *figure_cells(figures)] for name, figures in info.held_out.items()]
     return Table(f"Held out: {training.split.description}", ["Predictor", *FIGURE_COLUMNS], rows, note)
+
+
+def forecast_tables(training: Training) -> list[Table]:
+    rows = [
+        [
+            spelled(horizon.seconds),
+            name,
+            *figure_cells(figures),
+            number(ratio(figures.mae, horizon.held_out[LAST_VALUE].mae), 3),
+        ]
+        for horizon in training.model.info.horizons
+        for name, figures in horizon.held_out.items()
+    ]
+    note = (
+        "Each forecast is of the mean over the horizon. adaptive is shown as it starts, before it learns from a feed. "
+        "The moving average has the length that was best on the training part."
+    )
+    columns = ["Horizon", "Forecast", *FIGURE_COLUMNS, "MAE ratio"]
+    return [Table("Forecasts, held out", columns, rows, note, text_columns=2)] if rows else []
 
 
 def settings_table(training: Training) -> Table:

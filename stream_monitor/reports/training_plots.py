@@ -13,7 +13,7 @@ from stream_monitor.reports import plots
 from stream_monitor.reports.groups import largest
 from stream_monitor.reports.page import Section
 from stream_monitor.reports.plots import MAE_AXIS, THROUGHPUT_AXIS
-from stream_monitor.reports.training import held_out_table, settings_table
+from stream_monitor.reports.training import forecast_tables, held_out_table, settings_table
 from throughput_core.accuracy import BOOSTED, LAST_VALUE
 from throughput_core.fields import TIME
 from throughput_core.samples import numbers
@@ -25,6 +25,7 @@ def sections(training: Training) -> Iterator[Section]:
     held_out, samples = training.held_out, training.data.samples
     measured, predicted = held_out.measured, held_out.predicted
     yield held_out_table(training)
+    yield from forecast_tables(training)
 
     runs = training.data.features.slots[held_out.rows]
     longest = np.flatnonzero(runs == np.bincount(runs).argmax())
