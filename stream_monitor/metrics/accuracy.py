@@ -1,13 +1,12 @@
 """How good the predictions are, and what was measured."""
 
 from stream_monitor.metrics.page import Page
-from stream_monitor.monitoring.sums import Summary
-from stream_monitor.monitoring.windows import Windows
+from stream_monitor.monitoring.score_windows import ScoreWindows, Summary
 from throughput_core.accuracy import BOOSTED, ratio
 
 
-def collect(page: Page, windows: Windows, is_stale: bool) -> None:
-    recent, totals = {} if is_stale else {name: windows.read(name) for name in windows.lengths}, windows.totals()
+def collect(page: Page, windows: ScoreWindows, is_stale: bool) -> None:
+    recent, totals = {} if is_stale else {name: windows.read(name) for name in windows.lengths}, windows.read()
     _predictors(page, recent)
     _feed(page, recent)
     _chosen_samples(page, recent, totals)

@@ -9,9 +9,10 @@ import numpy as np
 
 from stream_monitor.monitoring.cells import Cells
 from stream_monitor.monitoring.drift import Drift, Reading
+from stream_monitor.monitoring.forecast_windows import ForecastWindows
 from stream_monitor.monitoring.inputs import Inputs
 from stream_monitor.monitoring.radios import radios_of
-from stream_monitor.monitoring.windows import Windows
+from stream_monitor.monitoring.score_windows import ScoreWindows
 from stream_monitor.pipeline import Observer, Scores
 from stream_monitor.throttle import THROTTLED
 from throughput_core.cadence import EACH_SECOND, Cadence
@@ -41,20 +42,23 @@ class Counts:
 
 
 class Monitors(Observer):
-    def __init__(self, windows: Windows, cells: Cells) -> None:
-        self.windows, self.cells, self.cadence = windows, cells, EACH_SECOND
+    def __init__(self, windows: ScoreWindows, forecasts: ForecastWindows, cells: Cells) -> None:
+        self.windows, self.forecasts, self.cells, self.cadence = windows, forecasts, cells, EACH_SECOND
         self.drift: Drift | None = None
         self.inputs: Inputs | None = None
         self.lock = threading.Lock()  # Held by whoever reads or changes the figures.
         self.counts = Counts()
 
     def parts(self) -> Mapping[str, Stored]:
-        return {"windows": self.windows, "cells": self.cells, **({"drift": self.drift} if self.drift else {})}
+        always = {"windows": self.windows, "forecast_windows": self.forecasts, "cells": self.cells}
+        return always | ({"drift": self.drift} if self.drift else {})
 
     def use(self, model: Model | None, cadence: Cadence) -> None:
         with self.lock:
             self.cadence = cadence
             self.windows.use(cadence)
+            self.forecasts.use(cadence)
+            self.forecasts.follow(model)
             self.cells.use(cadence)
             is_new = model and not (self.drift and self.drift.info is model.info)
             if model and is_new:
@@ -68,6 +72,7 @@ class Monitors(Observer):
             is_misfit, changes = self.drift.observe(scores, radios) if self.drift else (np.zeros(count, np.bool_), [])
             collapsed = self.cells.record(scores, is_misfit)
             self.windows.record(scores, radios)
+            self.forecasts.record(scores)
             self.counts.drift_alarms += sum(bool(change.reasons) for change in changes)
             self.counts.watermark = float(timing.watermark[-1])
             if not scores.is_repeat:

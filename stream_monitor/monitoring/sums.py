@@ -7,53 +7,39 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_monitor.monitoring.radios import RADIO_NAMES
-from stream_monitor.pipeline import Scores
-from throughput_core.accuracy import LAST_VALUE, LOWER_BOUND, UPPER_BOUND, Figures, Sums, ratio
+from throughput_core.accuracy import LAST_VALUE, Figures, Sums, ratio
 from throughput_core.jit import Array, inline, kernel
-from throughput_core.predictors.predictor import Predictor
 
-ALL = "all"
-
-# A sample counts in its radio type's group, and in those of these that apply to it. Each scope's group follows.
-_GROUP_NAMES = (*RADIO_NAMES, "idle", "active", "after_idle", "after_active")
-_IDLE, _ACTIVE, _AFTER_IDLE, _AFTER_ACTIVE, _FIRST_SCOPE = range(len(RADIO_NAMES), len(_GROUP_NAMES) + 1)
+NO_GROUP = -1
 
 # A group's columns: two maxima, then sums. From _SCORED on they are of the samples that have a last value.
 _COLUMN_NAMES = (
     *("highest", "negated_lowest", "samples", "throughput", "zeros"),
-    *("scored", "measured", "squared", "covered", "width"),
+    *("scored", "measured", "squared", "covered", "under", "width"),
 )
 _HIGHEST, _NEGATED_LOWEST, _SAMPLES, _THROUGHPUT, _ZEROS = range(5)
-_SCORED, _MEASURED, _SQUARED, _COVERED, _WIDTH, _FIRST_ERROR = range(5, len(_COLUMN_NAMES) + 1)
+_SCORED, _MEASURED, _SQUARED, _COVERED, _UNDER, _WIDTH, _FIRST_ERROR = range(5, len(_COLUMN_NAMES) + 1)
 _ERROR_NAMES = ("error", "absolute_error", "squared_error")  # For each predictor.
 _ERROR, _ABSOLUTE_ERROR, _SQUARED_ERROR = range(len(_ERROR_NAMES))
 
 
 class Batch(NamedTuple):
-    """Scores as `add_sample` takes them."""
+    """Samples as `add_sample` takes them."""
 
     measured: Array
-    active: Array
-    follows_active: Array
-    radios: Array
     last: Array
     lower: Array
     upper: Array
     predicted: Array  # A row for each predictor.
-    scope_rows: Array  # Those of the predictors that choose their samples.
+    groups: Array  # A row for each group that a sample may count in: its number, or NO_GROUP.
 
 
 class Layout:
-    """The groups and columns that some predictors need."""
+    """The groups, and the columns that some predictors need."""
 
-    def __init__(self, predictors: Sequence[Predictor]) -> None:
-        self.predictors = tuple(each.name for each in predictors)
-        self.everywhere = tuple(each.name for each in predictors if each.sees_every_sample)
-        self.scopes = tuple(name for name in self.predictors if name not in self.everywhere)
-        self.groups = (*_GROUP_NAMES, *self.scopes)
+    def __init__(self, groups: Sequence[str], predictors: Sequence[str]) -> None:
+        self.groups, self.predictors = tuple(groups), tuple(predictors)
         self.columns = (*_COLUMN_NAMES, *(f"{name}.{error}" for name in self.predictors for error in _ERROR_NAMES))
-        self._scope_rows = np.array([self.predictors.index(name) for name in self.scopes], np.int64)
 
     def empty(self) -> Array:
         groups = np.zeros((len(self.groups), len(self.columns)))
@@ -70,14 +56,6 @@ class Layout:
                 buckets[own[:, columns.index("scored")] > 0, at] = np.nan
                 buckets[:, at, known] = own[:, [columns.index(self.columns[k]) for k in known]]
         return buckets
-
-    def batch(self, scores: Scores, radios: Array) -> Batch:
-        bounds = scores.of(LOWER_BOUND), scores.of(UPPER_BOUND)
-        predicted = np.stack([scores.of(name) for name in self.predictors])
-        features = scores.features
-        return Batch(
-            *scores.outcome, features.follows_active, radios, features.last, *bounds, predicted, self._scope_rows
-        )
 
 
 @dataclass(frozen=True)
@@ -108,6 +86,11 @@ class Group:
         return None if self.width_mbps is None else ratio(self._sums[_COVERED], self.scored)
 
     @property
+    def share_under(self) -> float | None:
+        """Of the samples, below the interval."""
+        return None if self.width_mbps is None else ratio(self._sums[_UNDER], self.scored)
+
+    @property
     def width_mbps(self) -> float | None:
         return None if math.isnan(self._sums[_WIDTH]) else ratio(self._sums[_WIDTH], self.scored)
 
@@ -125,31 +108,6 @@ class Group:
     def skill(self, predictor: str) -> float | None:
         own, baseline = self.figures(predictor), self.figures(LAST_VALUE)
         return own.skill(baseline) if own and baseline else None
-
-
-class Scope(NamedTuple):
-    name: str
-    group: Group
-    predictors: tuple[str, ...]  # Those that scored all of its samples.
-
-
-class Summary:
-    """One window, or the whole run."""
-
-    def __init__(self, groups: Array, layout: Layout) -> None:
-        def group(at: int) -> Group:
-            return Group(groups[at], layout.predictors)
-
-        self.all = Group(merged(groups[: len(RADIO_NAMES)]), layout.predictors)
-        self.by_radio = {name: group(at) for at, name in enumerate(RADIO_NAMES)}
-        self.by_activity = {"true": group(_ACTIVE), "false": group(_IDLE)}
-        self.by_previous_activity = {"true": group(_AFTER_ACTIVE), "false": group(_AFTER_IDLE)}
-        self.everywhere = Scope(ALL, self.all, layout.everywhere)
-        # A predictor that chooses its samples is compared with the others on those.
-        self.chosen = [
-            Scope(name, group(at), (*layout.everywhere, name)) for at, name in enumerate(layout.scopes, _FIRST_SCOPE)
-        ]
-        self.scopes = [self.everywhere, *self.chosen]
 
 
 def merged(rows: Array) -> Array:
@@ -172,18 +130,15 @@ def add_sample(groups: Array, batch: Batch, i: int, sample: Array) -> None:
         sample[_HIGHEST], sample[_NEGATED_LOWEST] = y, -y
         sample[_SCORED], sample[_MEASURED], sample[_SQUARED] = 1, y, y * y
         sample[_COVERED], sample[_WIDTH] = batch.lower[i] <= y <= batch.upper[i], batch.upper[i] - batch.lower[i]
+        sample[_UNDER] = y < batch.lower[i]
         for row in range(len(batch.predicted)):
             error, at = batch.predicted[row, i] - y, _FIRST_ERROR + len(_ERROR_NAMES) * row
             sample[at + _ERROR], sample[at + _ABSOLUTE_ERROR], sample[at + _SQUARED_ERROR] = error, abs(error), error**2
     else:
         sample[:_SAMPLES], sample[_SCORED:] = -np.inf, 0
-    _add_row(groups, batch.radios[i], sample)
-    _add_row(groups, _AFTER_ACTIVE if batch.follows_active[i] else _AFTER_IDLE, sample)
-    if not math.isnan(batch.active[i]):
-        _add_row(groups, _ACTIVE if batch.active[i] else _IDLE, sample)
-    for scope in range(len(batch.scope_rows)):
-        if not math.isnan(batch.predicted[batch.scope_rows[scope], i]):
-            _add_row(groups, _FIRST_SCOPE + scope, sample)
+    for row in range(len(batch.groups)):
+        if batch.groups[row, i] != NO_GROUP:
+            _add_row(groups, batch.groups[row, i], sample)
 
 
 @kernel

@@ -11,12 +11,11 @@ import msgspec
 import numpy as np
 
 from stream_monitor.monitoring.buckets import NO_STAMP, Buckets, claim, find
-from stream_monitor.monitoring.sums import Batch, Layout, Summary, add_groups, add_sample, clear, merged
-from stream_monitor.pipeline import Scores
+from stream_monitor.monitoring.sums import Batch, Layout, add_groups, add_sample, clear, merged
 from throughput_core.cadence import Cadence, parse_length
+from throughput_core.clock import Timing
 from throughput_core.errors import UserError, setting
 from throughput_core.jit import Array, kernel
-from throughput_core.predictors.predictor import Predictor
 from throughput_core.state.stored import Stored
 
 MAX_WINDOWS = 8
@@ -36,12 +35,12 @@ def _width(length: int) -> int:
 
 
 class Windows(Stored):
-    def __init__(self, names: Sequence[str], predictors: Sequence[Predictor]) -> None:
+    def __init__(self, names: Sequence[str], layout: Layout) -> None:
         """Without `names`, the cadence chooses them."""
-        self._given, self._layout = _lengths(names), Layout(predictors)
+        self._given, self._layout = _lengths(names), layout
         self.lengths: dict[str, int] = {}
         self._by_width: dict[int, Buckets] = {}
-        self._totals, self._lead = self._layout.empty(), 0.0
+        self._totals, self._lead = layout.empty(), 0.0
         self._open = np.empty((_OPEN_SECONDS, *self._totals.shape))
 
     def use(self, cadence: Cadence) -> None:
@@ -49,19 +48,28 @@ class Windows(Stored):
         widths = sorted(set(map(_width, self.lengths.values())))
         self._by_width = {width: self._by_width.get(width) or Buckets(_BUCKETS, self._totals.shape) for width in widths}
 
-    def record(self, scores: Scores, radios: Array) -> None:
-        rings = tuple((width, each.stamps, each.newer, each.rows) for width, each in self._by_width.items())
-        totals = self._layout.empty() if scores.is_repeat else self._totals
-        _record(rings, totals, self._open, scores.timing.time, scores.timing.lead, self._layout.batch(scores, radios))
-        self._lead = float(scores.timing.lead[-1])
+    def regroup(self, layout: Layout) -> None:
+        """Groups that both layouts have keep their sums."""
+        saved, old = self.snapshot(), self._layout
+        self._layout, self._totals = layout, layout.rearranged(self._totals[np.newaxis], old.groups, old.columns)[0]
+        self._open = np.empty((_OPEN_SECONDS, *self._totals.shape))
+        self._by_width = {width: Buckets(_BUCKETS, self._totals.shape) for width in self._by_width}
+        Windows.restore(self, saved)
 
-    def read(self, name: str) -> Summary:
+    def add(self, batch: Batch, timing: Timing, rows: Array | slice, is_repeat: bool) -> None:
+        """`rows` says at which of the timed samples the batch counts."""
+        rings = tuple((width, each.stamps, each.newer, each.rows) for width, each in self._by_width.items())
+        totals = self._layout.empty() if is_repeat else self._totals
+        _record(rings, totals, self._open, np.array(timing.time[rows]), timing.lead[rows], batch)
+        self._lead = float(timing.lead[-1])
+
+    def sums(self, name: str | None) -> Array:
+        """A row for each group, over a window or since the start."""
+        if name is None:
+            return self._totals.copy()
         width = _width(length := self.lengths[name])
         last = math.floor(self._lead / width)
-        return Summary(merged(self._by_width[width].between(last - math.ceil(length / width), last)), self._layout)
-
-    def totals(self) -> Summary:
-        return Summary(self._totals.copy(), self._layout)
+        return merged(self._by_width[width].between(last - math.ceil(length / width), last))
 
     def snapshot(self) -> dict[str, Array]:
         names = msgspec.json.encode([self._layout.groups, self._layout.columns])
