@@ -14,6 +14,7 @@ from throughput_core.features.context import Context, Outcome
 from throughput_core.features.history import Features, History
 from throughput_core.features.inputs import INPUTS_WITHOUT_MODEL, Input
 from throughput_core.features.scaling import Scaling
+from throughput_core.forecasting.horizons import NO_FORECASTS, Forecasts, Horizons
 from throughput_core.forest.model import Model
 from throughput_core.jit import Array
 from throughput_core.predictors.predictor import Predictor, Questions
@@ -27,6 +28,7 @@ class Scores(NamedTuple):
     outcome: Outcome
     features: Features
     mbps: dict[str, Array]  # By the name of a predictor or of a further output. NaN where it gave nothing.
+    forecasts: Forecasts
     drift: Array  # 1 while the alarm is on.
     is_repeat: bool = False  # Scored once already, between a checkpoint and a crash.
 
@@ -50,14 +52,16 @@ class Pipeline(Stored):
         model: Model | None,
         history: History,
         predictors: Sequence[Predictor],
+        horizons: Horizons,
         observer: Observer,
         step_s: float | None = None,
     ) -> None:
         """`step_s` is the feed's cadence. Without it, that is the model's, unless the feed plainly has another."""
         self.model, self.history, self._predictors, self._observer = model, history, predictors, observer
-        self._clock, self._meter, self._given_step_s = FeedClock(), CadenceMeter(), step_s
+        self._horizons, self._clock, self._meter, self._given_step_s = horizons, FeedClock(), CadenceMeter(), step_s
         if model:
             self.check(model)
+            horizons.use(model)
         self._configure()
 
     @property
@@ -73,19 +77,21 @@ class Pipeline(Stored):
         return self.history.series.capacity
 
     def process(self, samples: Samples, times: Array, is_repeat: bool = False) -> Scores:
-        """Predict each sample, learn from it, and record how that went at its place in `times`."""
+        """Predict each sample, learn from it, forecast from it, and record how that went at its place in `times`."""
         context, outcome = self._context(samples), Outcome.of(samples)
         timing = self._clock.advance(times, context.series, self.cadence)
-        features = self.history.advance(context, outcome, timing.elapsed)
+        features, forecasts = self._remember(context, outcome, timing.elapsed, is_warm_up=is_repeat)
         mbps = self._predict_then_learn(features, outcome, timing.elapsed, is_warm_up=is_repeat)
-        scores = Scores(samples, timing, outcome, features, mbps, np.zeros(len(samples), np.uint8), is_repeat)
+        scores = Scores(
+            samples, timing, outcome, features, mbps, forecasts, np.zeros(len(samples), np.uint8), is_repeat
+        )
         self._observer.observe(scores)
         return scores
 
     def warm_up(self, samples: Samples) -> Features:
         """Learn from samples that were scored elsewhere, and leave no other trace."""
         outcome, now = Outcome.of(samples), np.full(len(samples), self._clock.elapsed)
-        features = self.history.advance(self._context(samples), outcome, now)
+        features, _ = self._remember(self._context(samples), outcome, now, is_warm_up=True)
         self._predict_then_learn(features, outcome, now, is_warm_up=True)
         return features
 
@@ -95,6 +101,15 @@ class Pipeline(Stored):
         if self._feed_cadence() != self.cadence:
             self._configure()
         return context
+
+    def _remember(self, context: Context, outcome: Outcome, now: Array, is_warm_up: bool) -> tuple[Features, Forecasts]:
+        """The features from before each sample, and the forecasts from after it."""
+        if not self._horizons:
+            return self.history.advance(context, outcome, now), NO_FORECASTS
+        features, outlook = self.history.advance_with_outlook(context, outcome, now)
+        forecasts = self._horizons.advance(outlook, is_warm_up)
+        self._horizons.write_off(now[-1])
+        return features, forecasts
 
     def _predict_then_learn(
         self, features: Features, outcome: Outcome, now: Array, is_warm_up: bool
@@ -110,6 +125,7 @@ class Pipeline(Stored):
     def check(self, model: Model) -> None:
         """Raise if the model needs features that are not computed here, or is for another cadence than was given."""
         model.forests_for(self.history.names)
+        self._horizons.check(model)
         if (own := model.info.cadence_s) and self._given_step_s not in (own, None):
             raise UserError(f"the model has a cadence of its own, {spelled(own)}: leave out {setting('cadence')}")
 
@@ -118,6 +134,7 @@ class Pipeline(Stored):
         self.model = model
         for predictor in self._predictors:
             predictor.use(model)
+        self._horizons.use(model)
         self._configure()
 
     def _feed_cadence(self) -> Cadence:
@@ -133,7 +150,7 @@ class Pipeline(Stored):
         self._observer.use(self.model, self.cadence)
 
     def parts(self) -> Mapping[str, Array | Stored]:
-        own = {"clock": self._clock, "cadence": self._meter, "history": self.history}
+        own = {"clock": self._clock, "cadence": self._meter, "history": self.history, "forecasts": self._horizons}
         return own | {each.name: each for each in self._predictors} | dict(self._observer.parts())
 
     def restore(self, arrays: Mapping[str, Array], is_same_model: bool = True) -> None:

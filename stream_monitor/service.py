@@ -6,18 +6,21 @@ from contextlib import ExitStack, closing
 from prometheus_client import CollectorRegistry
 
 from stream_monitor.daemon import Daemon, Requests, Source
-from stream_monitor.metrics import accuracy, cells, drift, feed
+from stream_monitor.metrics import accuracy, cells, drift, feed, forecasts
 from stream_monitor.metrics import model as model_metrics
 from stream_monitor.metrics.page import Page, registry_of
 from stream_monitor.metrics.server import serving
 from stream_monitor.monitoring.cells import Cells
+from stream_monitor.monitoring.forecast_windows import ForecastWindows
 from stream_monitor.monitoring.monitors import Monitors
-from stream_monitor.monitoring.windows import Windows
+from stream_monitor.monitoring.score_windows import ScoreWindows
 from stream_monitor.outputs.output import Output
 from stream_monitor.pipeline import Pipeline
 from stream_monitor.reports.run import RunView
 from stream_monitor.settings import RunSettings
+from throughput_core.errors import UserError, setting
 from throughput_core.features.groups import standard_history
+from throughput_core.forecasting.horizons import Horizons, Publishing
 from throughput_core.forest.model import Model
 from throughput_core.predictors.budget import ShareOfTime, UntilStopped
 from throughput_core.predictors.standard import standard_predictors
@@ -25,16 +28,25 @@ from throughput_core.predictors.standard import standard_predictors
 
 class Service:
     def __init__(
-        self, source: Source, model: Model | None, settings: RunSettings, requests: Requests | None = None
+        self,
+        source: Source,
+        model: Model | None,
+        settings: RunSettings,
+        requests: Requests | None = None,
+        publishes_forecasts: bool = False,
     ) -> None:
+        if publishes_forecasts and not model:
+            raise UserError(f"forecasts need a {setting('model')}")
         self._source, self._settings, self._requests = source, settings, requests or Requests()
         history = standard_history(settings.max_ues)
         budget = ShareOfTime() if source.is_topic else UntilStopped(self._requests.stop)
         self.predictors = standard_predictors(model, history.series, settings.river, budget, source.is_replay)
-        windows = Windows(settings.windows, self.predictors)
-        self.monitors = Monitors(windows, Cells(settings.watched_cells))
-        self.pipeline = Pipeline(model, history, self.predictors, self.monitors, settings.cadence_s)
-        self.view = RunView(self.monitors, source.status, source.tally)
+        publishing = Publishing(settings.forecast_every_s, settings.below_mbps)
+        self._horizons = Horizons(history, publishing if publishes_forecasts else None)
+        windows = ScoreWindows(settings.windows, self.predictors), ForecastWindows(settings.windows)
+        self.monitors = Monitors(*windows, Cells(settings.watched_cells))
+        self.pipeline = Pipeline(model, history, self.predictors, self._horizons, self.monitors, settings.cadence_s)
+        self.view = RunView(self.monitors, self._horizons, source.status, source.tally)
         self._series = history.series
 
     @property
@@ -51,12 +63,15 @@ class Service:
                 stack.enter_context(serving(self._settings.listen, self.registry, self._source.status))
             opened = [stack.enter_context(closing(open_output())) for open_output in outputs]
             Daemon(self._source, self.pipeline, opened, self._requests, self._settings.model, on_heartbeat).run()
+        if not self._source.is_topic:  # Every series has ended with the logs.
+            self._horizons.write_off()
 
     def _collect(self, page: Page) -> None:
         monitors, status = self.monitors, self._source.status
         with monitors.lock:
             feed.collect(page, monitors.counts, self._source.tally, status, self._series, monitors.cadence)
             accuracy.collect(page, monitors.windows, status.is_stale)
+            forecasts.collect(page, monitors.forecasts, self._horizons.ungraded(), status.is_stale)
             model_metrics.collect(page, self.pipeline.model, self.predictors, status)
             if monitors.drift and monitors.inputs:
                 drift.collect(page, monitors.drift, monitors.inputs, monitors.counts.drift_alarms, status.is_stale)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from stream_monitor.cli.options import positive
 from stream_monitor.cli.settings import option
-from stream_monitor.settings import RunSettings
+from stream_monitor.settings import RunSettings, TrainSettings
 from throughput_core.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -38,8 +38,9 @@ def demo(
             file.write(csv_lines(samples, header=True))
 
     log.info("training on simulated drive tests; a first start also compiles the scoring code")
-    model, report = folder / "simulated.model", folder / "report.html"
-    study.train_and_show(Logs([drives]), model, trials=10)
+    model, report, forecasts = (folder / name for name in ("simulated.model", "report.html", "simulated-forecasts.csv"))
+    study.train_and_show(Logs([drives]), model, TrainSettings(trials=10))
     log.info("replaying a simulated feed at %g×; half-way, the network loses most of its bandwidth", speed)
-    session.run_logs(RunSettings(model=model, speed=speed, listen=listen, report=report), ReadOptions(), [feed])
-    print(f"These figures are simulated. The report is {report}")
+    settings = RunSettings(model=model, speed=speed, listen=listen, report=report, forecasts=forecasts, below_mbps=25)
+    session.run_logs(settings, ReadOptions(), [feed])
+    print(f"These figures are simulated. The report is {report}, and the forecasts are in {forecasts}")

@@ -19,7 +19,7 @@ from stream_monitor.cli.options import (
     positive,
     reading,
     require_distinct,
-    scores_file,
+    rows_file,
 )
 from stream_monitor.cli.settings import option
 from stream_monitor.settings import RunSettings, Subscription
@@ -39,7 +39,17 @@ def running(
     loop: Loop = False,
     scores: Annotated[
         Path | None,
-        option("--scores", "Write each sample's scores as CSV, or .jsonl.", "FILE", callback=scores_file),
+        option("--scores", "Write each sample's scores as CSV, or .jsonl.", "FILE", callback=rows_file),
+    ] = None,
+    forecasts: Annotated[
+        Path | None,
+        option("--forecasts", "Write each sample's forecasts as CSV, or .jsonl.", "FILE", callback=rows_file),
+    ] = None,
+    below: Annotated[
+        float | None, option("--below", "Add the chance of falling below this rate.", "MBPS", callback=positive)
+    ] = None,
+    forecast_every: Annotated[
+        str | None, option("--forecast-every", "Write only a UE's first forecasts in each such period.", "LENGTH")
     ] = None,
     river: Annotated[Literal["auto", "all", "off"], option("--river", "Which UEs River sees.")] = "auto",
     listen: Annotated[
@@ -72,7 +82,7 @@ def running(
         str | None, option("--cadence", "The step between a UE's samples, if no model gives it.", "LENGTH")
     ] = None,
 ) -> RunSettings:
-    require_distinct(model=model, scores=scores, report=report)
+    require_distinct(model=model, scores=scores, forecasts=forecasts, report=report)
     return RunSettings(
         model=model,
         river=river,
@@ -81,6 +91,9 @@ def running(
         loop=loop,
         listen=listen,
         scores=scores,
+        forecasts=forecasts,
+        below_mbps=below,
+        forecast_every_s=parse_length(forecast_every, "forecast_every") if forecast_every else None,
         report=report,
         record=record,
         record_max_mb=record_max_mb,
@@ -104,13 +117,17 @@ def subscribing(
         int, option("--rewind", "Re-read this much of a new partition for history.", "MESSAGES", min=0)
     ] = Subscription.rewind,
     scores_topic: Annotated[str | None, option("--scores-topic", "Send scores here.", "TOPIC")] = None,
+    forecasts_topic: Annotated[str | None, option("--forecasts-topic", "Send forecasts here.", "TOPIC")] = None,
     dead_letter_topic: Annotated[str | None, option("--dead-letter-topic", "Send bad messages here.", "TOPIC")] = None,
     stop_at_end: Annotated[bool, option("--stop-at-end", "Stop once the backlog is scored.")] = False,
 ) -> Subscription | None:
     if not topic:
         return None
-    if topic in (scores_topic, dead_letter_topic):
-        raise UserError("--scores-topic and --dead-letter-topic must differ from --topic")
+    for name, own in {"scores": scores_topic, "forecasts": forecasts_topic, "dead-letter": dead_letter_topic}.items():
+        if own == topic:
+            raise UserError(f"--{name}-topic must differ from --topic")
+    if forecasts_topic and forecasts_topic in (scores_topic, dead_letter_topic):
+        raise UserError("--forecasts-topic needs a topic of its own")
     return Subscription(
         topic=topic,
         group=group,
@@ -119,6 +136,7 @@ def subscribing(
         state=state,
         checkpoint_every_s=checkpoint_every,
         scores_topic=scores_topic,
+        forecasts_topic=forecasts_topic,
         dead_letter_topic=dead_letter_topic,
         stop_at_end=stop_at_end,
     )
@@ -158,7 +176,7 @@ def run(
         session.run_logs(settings, options, paths)
     elif (connection := connecting(context)) and (subscription := subscribing(context)):
         unused.refuse(context, "speed loop decimal no-header", "with a Kafka topic")
-        if not (subscription.scores_topic or subscription.dead_letter_topic):
+        if not subscription.writes_to_kafka:
             _refuse_kafka_options(context, connection, "reading")
         session.run_kafka(settings, options, connection, subscription)
     else:

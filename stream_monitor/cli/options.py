@@ -37,9 +37,9 @@ def writable(path: Path | None) -> Path | None:
     return path
 
 
-def scores_file(path: Path | None) -> Path | None:
+def rows_file(path: Path | None) -> Path | None:
     if path and (path.name == "-" or path.suffix.lower() in (".xlsx", ".parquet", ".gz")):
-        raise typer.BadParameter("scores go to a .csv or .jsonl file")
+        raise typer.BadParameter("it must be a .csv or .jsonl file")
     return writable(path)
 
 

@@ -12,9 +12,11 @@ from stream_monitor.cli import terminal
 from stream_monitor.cli.options import is_report
 from stream_monitor.cli.signals import reload_on_signal, stop_on_signals
 from stream_monitor.daemon import Requests, Source
+from stream_monitor.outputs.forecasts import FORECASTS, forecast_messages
 from stream_monitor.outputs.output import Output
 from stream_monitor.outputs.recordings import Recorder, recordings
-from stream_monitor.outputs.scores import ScoreFile, ScoreTopic, is_scores_file
+from stream_monitor.outputs.rows import Messages, RowFile, RowTopic
+from stream_monitor.outputs.scores import SCORES, score_messages
 from stream_monitor.service import Service
 from stream_monitor.settings import RunSettings, Subscription
 from stream_monitor.sources.files import FileSource
@@ -28,12 +30,13 @@ if TYPE_CHECKING:
 
 def run_logs(settings: RunSettings, options: ReadOptions, paths: Sequence[Path]) -> None:
     logs = Logs(paths, options)
-    logs.protect(settings.scores, is_scores_file)
+    logs.protect(settings.scores, SCORES.is_format_of)
+    logs.protect(settings.forecasts, FORECASTS.is_format_of)
     logs.protect(settings.report, is_report)
     for recording in recordings(settings.record) if settings.record else ():
         logs.protect(recording, lambda _: False)  # The recorder adds to the newest, and deletes the oldest.
     status = Status(settings.stale_after_s, speed=settings.speed or 1)
-    _run(FileSource(logs, status, settings.speed, settings.loop), settings, _requests(), [])
+    _run(FileSource(logs, status, settings.speed, settings.loop), settings, _requests())
 
 
 def run_kafka(
@@ -42,23 +45,36 @@ def run_kafka(
     from stream_monitor.sources.kafka.topic import TopicSource
     from throughput_core.kafka.producer import Producer
 
-    requests, outputs = _requests(), []
+    def to_topic(topic: str, messages: Messages) -> Callable[[], Output]:
+        return lambda: RowTopic(Producer(connection, topic, requests.stop), messages)
+
+    requests = _requests()
     source = TopicSource(connection, subscription, options, Status(settings.stale_after_s), bool(settings.record))
-    if topic := subscription.scores_topic:
-        outputs.append(lambda: ScoreTopic(Producer(connection, topic, requests.stop)))
-    _run(source, settings, requests, outputs)
+    topics = (subscription.forecasts_topic, forecast_messages), (subscription.scores_topic, score_messages)
+    outputs = [to_topic(topic, messages) for topic, messages in topics if topic]
+    _run(source, settings, requests, outputs, bool(subscription.forecasts_topic))
 
 
 def _requests() -> Requests:
     return Requests(stop_on_signals(), reload_on_signal())
 
 
-def _run(source: Source, settings: RunSettings, requests: Requests, topics: Sequence[Callable[[], Output]]) -> None:
-    service = Service(source, Model.load(settings.model) if settings.model else None, settings, requests)
+def _run(
+    source: Source,
+    settings: RunSettings,
+    requests: Requests,
+    topics: Sequence[Callable[[], Output]] = (),
+    sends_forecasts: bool = False,
+) -> None:
+    model = Model.load(settings.model) if settings.model else None
+    service = Service(
+        source, model, settings, requests, publishes_forecasts=sends_forecasts or bool(settings.forecasts)
+    )
     view = service.view
     outputs: list[Callable[[], Output]] = []
-    if settings.scores:
-        outputs.append(partial(ScoreFile, settings.scores, append=source.is_topic))
+    for path, row_format in ((settings.forecasts, FORECASTS), (settings.scores, SCORES)):
+        if path:
+            outputs.append(partial(RowFile, path, row_format, append=source.is_topic))
     if settings.record:
         outputs.append(partial(Recorder, settings.record, int(settings.record_max_mb * 1e6)))
     if settings.report:
@@ -66,10 +82,10 @@ def _run(source: Source, settings: RunSettings, requests: Requests, topics: Sequ
 
         report = run_report.RunReport(service.predictors)
         outputs.append(lambda: report)
-    with terminal.live(view.live_table, view.log_line, 60 if source.is_topic else 10) as show, suppress(StoppedError):
+    with terminal.live(view.live_tables, view.log_line, 60 if source.is_topic else 10) as show, suppress(StoppedError):
         service.run([*outputs, *topics], on_heartbeat=show)
 
-    table, verdict = view.closing_table(), view.verdict()
-    terminal.show([table], verdict)
+    tables, verdict = view.closing_tables(), view.verdict()
+    terminal.show(tables, verdict)
     if settings.report:
-        page.write(settings.report, "Scored feed", source.title, verdict, [table, *report.sections()])
+        page.write(settings.report, "Scored feed", source.title, verdict, [*tables, *report.sections()])

@@ -95,10 +95,15 @@ def progress() -> Iterator[Callable[[str], None]]:
 
 
 @contextmanager
-def live(table: Callable[[], Table], line: Callable[[], str], log_every_s: float) -> Iterator[Callable[[], None]]:
-    """A table that updates on a terminal, and a log line now and then elsewhere. Call the result often."""
+def live(
+    tables: Callable[[], Iterable[Table]], line: Callable[[], str], log_every_s: float
+) -> Iterator[Callable[[], None]]:
+    """Tables that update on a terminal, and a log line now and then elsewhere. Call the result often."""
     if sys.stdout.isatty():
         with Live(console=_console(), auto_refresh=False, transient=True, redirect_stderr=sys.stderr.isatty()) as area:
-            yield every(0.5, lambda: area.update(_rendered(table(), area.console.width), refresh=True))
+            yield every(
+                0.5,
+                lambda: area.update(Group(*(_rendered(each, area.console.width) for each in tables())), refresh=True),
+            )
     else:
         yield every(log_every_s, lambda: log.info(line()))

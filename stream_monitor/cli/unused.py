@@ -10,11 +10,14 @@ from throughput_core.errors import UserError
 log = logging.getLogger(__name__)
 
 ONLY_FOR_KAFKA = (
-    "kafka kafka-option topic group from state checkpoint-every rewind scores-topic dead-letter-topic stop-at-end "
+    "kafka kafka-option topic group from state checkpoint-every rewind stop-at-end "
+    "scores-topic forecasts-topic dead-letter-topic "
     "tls tls-ca tls-cert tls-key tls-key-password-file sasl-mechanism sasl-username sasl-password-file"
 )
 _NEEDS = {
     "checkpoint-every": "state",
+    "below": "forecasts forecasts-topic",
+    "forecast-every": "forecasts forecasts-topic",
     "record-max-mb": "record",
     "sasl-password-file": "sasl-mechanism",
     "tls-key": "tls-cert",
@@ -32,9 +35,9 @@ def refuse(context: typer.Context, flags: str, circumstance: str) -> None:
 
 
 def refuse_without_partner(context: typer.Context) -> None:
-    for flag, partner in _NEEDS.items():
-        if _source(context, partner) == "DEFAULT":
-            refuse(context, flag, f"without --{partner}")
+    for flag, partners in _NEEDS.items():
+        if all(_source(context, partner) == "DEFAULT" for partner in partners.split()):
+            refuse(context, flag, "without " + " or ".join(f"--{partner}" for partner in partners.split()))
 
 
 def _source(context: typer.Context, flag: str) -> str:
