@@ -51,7 +51,7 @@ class SingleSample:
     def context(self, x: Mapping[Any, Any], next_time: Callable[[Array], float]) -> Context:
         """`next_time` gives, from the key of its series, the time of a sample that has none."""
         get, value_of = x.get, self._value
-        self._keys[0] = (self._key_of(get(UE)) or _ANONYMOUS) ^ self._direction_bits(get(DIRECTION))
+        self._keys[0] = self._series_key(x)
         self._keys[1] = self._key_of(get(CELL))
         latitude, longitude, *self._rows[:] = [
             value
@@ -62,6 +62,12 @@ class SingleSample:
         time = next_time(self._context_view.series) if (given := get(TIME)) is None else self._seconds(given)
         self._place[:] = time, latitude, longitude
         return self._context_view
+
+    def series(self, x: Mapping[Any, Any]) -> Array:
+        return np.array([self._series_key(x)], np.uint64)
+
+    def _series_key(self, x: Mapping[Any, Any]) -> int:
+        return (self._key_of(x.get(UE)) or _ANONYMOUS) ^ self._direction_bits(x.get(DIRECTION))
 
     def outcome(self, x: Mapping[Any, Any], mbps: float) -> Outcome:
         self._outcome[0], self._outcome[1] = mbps, self._value(ACTIVE, x.get(ACTIVE))
