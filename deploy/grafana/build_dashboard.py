@@ -122,6 +122,32 @@ def quality(scope, suffix):
     ]
 
 
+def forecasts():
+    def rate(name, *matchers, by="horizon"):
+        return f"sum by ({by}) (rate({metric(f'forecast_{name}_total', *matchers)}[$window]))"
+
+    def errors(kind, predictor):
+        return rate(f"{kind}_error_bytes_per_second", f'predictor="{predictor}"')
+
+    name, graded = "{{horizon}}", f"({rate('graded')} > 0)"
+    spread = f"{rate('squared_measured_bytes_per_second')} - {rate('measured_bytes_per_second')} ^ 2 / {graded}"
+    maes = {f"{name} {each}": mbps(f"{errors('absolute', each)} / {graded}") for each in ("adaptive", "last_value")}
+    saved = f"1 - {errors('absolute', 'adaptive')} / ({errors('absolute', 'last_value')} > 0)"
+    return [
+        graph("Forecast skill", SHARE, {name: saved}, "The share of the last value's MAE that adaptive saves."),
+        graph("Forecast MAE", MBPS, maes, "Against the mean over the horizon."),
+        graph("Forecast R²", "none", {name: f"1 - {errors('squared', 'adaptive')} / ({spread} > 0)"}, "Of adaptive."),
+        graph("Forecast coverage", SHARE, {name: f"{rate('covered')} / {graded}"}, "It should stay near 90%."),
+        graph("Below the lower bound", SHARE, {name: f"{rate('under')} / {graded}"}, "It should stay near 5% or less."),
+        graph(
+            "Ungraded forecasts",
+            "short",
+            {f"{name} {{{{reason}}}}": rate("ungraded", by="horizon, reason")},
+            "Each second. Their series ended first, or their span held no sample.",
+        ),
+    ]
+
+
 def rows():
     yield (
         "Is the feed alive?",
@@ -178,6 +204,7 @@ def rows():
             ),
         ],
     )
+    yield "Do the forecasts hold?", forecasts()
     yield (
         "Is it drifting, and why?",
         [

@@ -21,3 +21,9 @@ groups:
               / job_scope:stream_monitor_scored_samples:rate5m
             > 0
           )
+
+      - record: job_horizon_predictor:stream_monitor_forecast_mae_bytes_per_second:rate5m
+        expr: |
+          sum by (job, horizon, predictor) (rate(stream_monitor_forecast_absolute_error_bytes_per_second_total[5m]))
+          / on (job, horizon) group_left ()
+          (sum by (job, horizon) (rate(stream_monitor_forecast_graded_total[5m])) > 0)

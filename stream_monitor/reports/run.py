@@ -5,21 +5,26 @@ from dataclasses import dataclass
 
 from replay.parsing.tally import Tally
 from stream_monitor.monitoring.monitors import Monitors
-from stream_monitor.monitoring.sums import ALL, Scope, Summary
+from stream_monitor.monitoring.score_windows import ALL, Scope, Summary
+from stream_monitor.monitoring.sums import Group
 from stream_monitor.reports.tables import FIGURE_COLUMNS, Table, figure_cells, number
 from stream_monitor.status import Status
 from throughput_core.accuracy import ADAPTIVE, LAST_VALUE
+from throughput_core.forecasting.forecaster import FORECASTERS
+from throughput_core.forecasting.horizons import Horizons
 
 
 @dataclass(frozen=True)
 class RunView:
     monitors: Monitors
+    horizons: Horizons
     status: Status
     tally: Tally
 
-    def live_table(self) -> Table:
+    def live_tables(self) -> list[Table]:
         window, summary = self._shortest_window()
-        return _accuracy_table(f"The last {window}", summary, self._progress())
+        forecasts = _forecast_tables(f"Forecasts graded in the last {window}", self.monitors.forecasts.read(window))
+        return [*forecasts, _accuracy_table(f"The last {window}", summary, self._progress())]
 
     def log_line(self) -> str:
         if self.status.is_stale:
@@ -29,8 +34,8 @@ class RunView:
         errors = ", ".join(f"{name} {number(each.mae if each else None)}" for name, each in figures.items())
         return f"{self._progress()}; MAE in Mbit/s over the last {window}: {errors}"
 
-    def closing_table(self) -> Table:
-        totals, inputs = self.monitors.windows.totals(), self.monitors.inputs
+    def closing_tables(self) -> list[Table]:
+        totals, inputs = self.monitors.windows.read(), self.monitors.inputs
         notes = [f"{self._progress()}."]
         if rejected := +self.tally.rejected:
             notes.append(f"Rejected: {', '.join(f'{count:,} {reason}' for reason, count in rejected.items())}.")
@@ -41,10 +46,13 @@ class RunView:
             scarce := [f"{name} (in {share:.0%} of the samples)" for name, share in inputs.scarce().items()]
         ):
             notes.append(f"The feed lacks inputs that the model was trained on: {', '.join(scarce)}.")
-        return _accuracy_table("The whole run", totals, " ".join(notes))
+        ungraded = sum(sum(reasons.values()) for reasons in self.horizons.ungraded().values())
+        note = f"One forecast at a time is graded for each UE and horizon. Of those, {ungraded:,} had no outcome."
+        forecasts = _forecast_tables("Forecasts", self.monitors.forecasts.read(), note)
+        return [_accuracy_table("The whole run", totals, " ".join(notes)), *forecasts]
 
     def verdict(self) -> str:
-        counts, whole = self.monitors.counts, self.monitors.windows.totals().all
+        counts, whole = self.monitors.counts, self.monitors.windows.read().all
         rule = self.monitors.cadence.history_rule
         baseline, own = whole.figures(LAST_VALUE), whole.figures(ADAPTIVE)
         if not counts.samples:
@@ -98,3 +106,25 @@ def _accuracy_table(title: str, summary: Summary, note: str) -> Table:
         for name in names
     ]
     return Table(title, ["Predictor", "Scope", "Samples", *FIGURE_COLUMNS, "Skill"], rows, note, text_columns=2)
+
+
+def _forecast_tables(title: str, horizons: dict[str, Group], note: str = "") -> list[Table]:
+    def row(horizon: str, group: Group) -> list[str]:
+        figures, shares = {name: group.figures(name) for name in FORECASTERS}, (group.coverage, group.share_under)
+        return [
+            *(horizon, f"{group.scored:,}", *(number(each.mae if each else None) for each in figures.values())),
+            *(number(own.r2 if (own := figures[ADAPTIVE]) else None, 3), number(group.skill(ADAPTIVE), 3)),
+            *(number(share and 100 * share, 1) for share in shares),
+        ]
+
+    columns = [
+        "Horizon",
+        "Graded",
+        *(f"MAE of {name}" for name in FORECASTERS),
+        "R²",
+        "Skill",
+        "Inside (%)",
+        "Below (%)",
+    ]
+    note = f"MAE is in Mbit/s. The last four columns are for adaptive and its 90% interval. {note}".strip()
+    return [Table(title, columns, [row(*each) for each in horizons.items()], note)] if horizons else []

@@ -9,6 +9,7 @@ from stream_monitor.monitoring.cells import MAX_CELLS
 from stream_monitor.outputs.output import Origins
 from stream_monitor.pipeline import Scores
 from stream_monitor.reports import plots
+from stream_monitor.reports.forecast_trace import ForecastTrace
 from stream_monitor.reports.page import Section
 from stream_monitor.reports.plots import MAE_AXIS, THROUGHPUT_AXIS
 from stream_monitor.reports.tables import Table, number
@@ -32,8 +33,10 @@ class RunReport:
         self._step_s, self._square_deg = 1, 0.0005
         self._by_time = self._by_place = self._by_cell = self._trace = pd.DataFrame()
         self._traced_ue: int | None = None
+        self._forecasts = ForecastTrace()
 
     def write(self, scores: Scores, origins: Origins) -> None:
+        self._forecasts.add(scores)
         columns = scores.mbps | {
             "now": scores.timing.elapsed,
             "measured": scores.outcome.mbps,
@@ -89,6 +92,7 @@ class RunReport:
         if len(self._by_time):
             best = ADAPTIVE if ADAPTIVE in self._predictors else LAST_VALUE
             yield from self._over_time()
+            yield from self._forecasts.sections()
             yield from self._worst(best)
 
     def _over_time(self) -> Iterator[Section]:
