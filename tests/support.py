@@ -51,10 +51,11 @@ def damaged_copies(data, flips=2500):
         yield data[: chance.choice([chance.randrange(len(data)), chance.choice(directory)])]
 
 
-def service(model=None, status=None, **settings):
+def service(model=None, status=None, publishes_forecasts=False, **settings):
     """The daemon's parts, for samples that a test hands to its pipeline."""
     defaults = {"river": "off", "listen": "off"}
-    return Service(FileSource(Logs([]), status or Status()), model, RunSettings(**defaults | settings))
+    source = FileSource(Logs([]), status or Status())
+    return Service(source, model, RunSettings(**defaults | settings), publishes_forecasts=publishes_forecasts)
 
 
 def process(service, samples):

@@ -59,7 +59,7 @@ def test_a_split_keeps_runs_whole_or_tests_only_on_what_comes_later(sizes, seed)
 def test_training_repeats_exactly_under_a_seed_and_records_its_sources(feed, tmp_path):
     log = write_log(tmp_path / "drives.csv", feed)
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
-        done = cli("train", log, "--out", tmp_path / name, "--trials", 3, "--seed", seed)
+        done = cli("train", log, "--out", tmp_path / name, "--trials", 3, "--seed", seed, "--horizon", "5s")
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes() != (tmp_path / "c").read_bytes()
     assert re.search(r"last_value +[\d.]+", done.stdout) and "lower than that of repeating" in done.stdout
     assert [(each.name, each.samples) for each in Model.load(tmp_path / "a").info.sources] == [("drives.csv", 2000)]

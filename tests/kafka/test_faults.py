@@ -89,7 +89,7 @@ def test_a_full_disk_stops_the_daemon_loudly_and_loses_nothing(broker, feed, tmp
 
 def test_sighup_loads_a_new_model_and_a_bad_one_leaves_the_old(broker, training, model_file, feed, tmp_path):
     topic, path, scores = broker.topic(1), shutil.copy(model_file, tmp_path / "live.model"), tmp_path / "scores.jsonl"
-    other = train(training.data, [], trials=1, seed=5).model
+    other = train(training.data, [], trials=1, seed=5, horizons=[5]).model
     feed_options = ["--kafka", broker.address, "--topic", topic, "--group", topic, "--state", tmp_path / "state"]
     with Running(tmp_path, *feed_options, "--model", path, "--scores", scores) as daemon:
         broker.send(topic, messages(feed[:500]))

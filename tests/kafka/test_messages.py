@@ -184,7 +184,7 @@ def test_each_direction_of_a_ue_has_its_own_history_from_kafka_and_from_files(br
     broker.send(topic := broker.topic(1), [(b"a", line) for line in lines])
     for done in (drain(broker, topic), cli("run", log, "--river", "off", "--listen", "off")):
         assert "the last value's MAE is 0.00 Mbit/s" in done.stdout
-    cli("train", log, "--out", tmp_path / "model", "--trials", 1)
+    cli("train", log, "--out", tmp_path / "model", "--trials", 1, "--horizon", "off")
     assert Model.load(tmp_path / "model").info.held_out["last_value"].mae == 0
 
 

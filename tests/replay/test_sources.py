@@ -114,7 +114,10 @@ def test_a_zip_reads_like_a_folder(tmp_path):
 @pytest.mark.parametrize("shuffle", [lambda rows: rows[::-1], lambda rows: rows.sample(frac=1, random_state=0)])
 def test_training_does_not_depend_on_the_order_of_rows(feed, shuffle):
     table = feed.to_pandas().query("ue_id == ue_id[0]")
-    assert sm.train(shuffle(table), trials=1).info.held_out == sm.train(table, trials=1).info.held_out
+    assert (
+        sm.train(shuffle(table), trials=1, horizons=[]).info.held_out
+        == sm.train(table, trials=1, horizons=[]).info.held_out
+    )
 
 
 def test_runs_whose_clocks_start_again_are_not_sorted_together():
@@ -145,7 +148,7 @@ def test_the_uplink_of_a_known_layout(name, first_mbps):
 
 def test_a_model_knows_its_direction(feed):
     table = feed.to_pandas().rename(columns={"throughput_mbps": "dl_mbps"}).eval("ul_mbps = dl_mbps / 8")
-    model = sm.train(table, direction="uplink", trials=1)
+    model = sm.train(table, direction="uplink", trials=1, horizons=[])
     assert sm.score(model, table, river="off")["throughput_mbps"].tolist() == table["ul_mbps"].tolist()
     with pytest.raises(sm.UserError, match="the model is for the uplink"):
         sm.score(model, table, direction="downlink")
@@ -156,7 +159,7 @@ def test_a_model_knows_its_direction(feed):
 def test_resource_blocks_are_an_input_by_their_previous_value(caplog):
     blocks = np.random.default_rng(0).integers(1, 100, 3000).astype(float)
     table = pd.DataFrame({"dl_prb": blocks, "throughput_mbps": np.roll(blocks, 1)})
-    model = sm.train(table, input="dl_prb", trials=1)
+    model = sm.train(table, input="dl_prb", trials=1, horizons=[])
     assert model.info.held_out["boosted"].mae < model.info.held_out["last_value"].mae / 3
     assert "only its previous value" in caplog.text
     changed = table.assign(dl_prb=np.r_[blocks[:50], 1000 + blocks[50:]])

@@ -100,7 +100,7 @@ def test_the_alarm_stays_quiet_on_the_predictable_feed_that_the_model_was_traine
     times = np.arange(3000.0)
     rates = 100 + 3 * np.sin(times) + np.random.default_rng(0).normal(0, 0.3, len(times))
     samples = pa.record_batch({"ue_id": ["a"] * len(times), "time": times, "throughput_mbps": rates})
-    model = train(Dataset.of(samples), [], trials=1, seed=0).model
+    model = train(Dataset.of(samples), [], trials=1, seed=0, horizons=[]).model
     if version == 1:  # It stored the plain ratio.
         plain_ratio = model.info.held_out["boosted"].mae / model.info.held_out["last_value"].mae
         with (tmp_path / "model").open("wb") as file:

@@ -42,10 +42,12 @@ def test_score_equals_the_scores_file_from_paths_and_from_frames(log, model_file
 
 
 def test_train_gives_the_commands_model_from_paths_and_its_trees_from_frames(log, tmp_path):
-    cli("train", log, "--out", tmp_path / "model", "--trials", 2, "--seed", 3)
+    cli("train", log, "--out", tmp_path / "model", "--trials", 2, "--seed", 3, "--horizon", "2s")
     expected = sm.load(tmp_path / "model")
-    assert sm.train([log], trials=2, seed=3).identity == expected.identity
-    np.testing.assert_array_equal(sm.train(sm.read(log), trials=2, seed=3).main.nodes, expected.main.nodes)
+    assert sm.train([log], trials=2, seed=3, horizons="2s").identity == expected.identity
+    np.testing.assert_array_equal(
+        sm.train(sm.read(log), trials=2, seed=3, horizons="2s").main.nodes, expected.main.nodes
+    )
 
 
 def test_a_frame_is_read_like_a_file_and_left_as_it_was():
@@ -79,7 +81,7 @@ def test_errors_speak_of_keywords_and_not_of_flags(call, complaint):
 
 
 def test_the_online_regressor_gives_adaptive_inside_rivers_evaluator_on_real_drives():
-    model, samples = sm.train(real_logs("ucc-5g/train"), trials=1), sm.read(real_logs("ucc-5g/test"))
+    model, samples = sm.train(real_logs("ucc-5g/train"), trials=1, horizons=[]), sm.read(real_logs("ucc-5g/test"))
     np.testing.assert_array_equal(
         one_by_one(sm.OnlineRegressor(model), samples), sm.score(model, samples, river="off")["adaptive"]
     )
@@ -230,7 +232,7 @@ def test_the_online_regressor_takes_rows_and_gaps_of_pandas(model, log):
 @pytest.mark.parametrize("unit", [1, 1e-12])
 def test_the_boosted_regressor_follows_a_smooth_target_in_any_unit(unit):
     x, new = np.random.default_rng(0).uniform(0, 1, (2, 5000, 1))
-    boosted = sm.BoostedRegressor(trials=1).fit(x, np.sin(60 * x[:, 0]) * unit)
+    boosted = sm.BoostedRegressor(trials=1, horizons=[]).fit(x, np.sin(60 * x[:, 0]) * unit)
     assert boosted.score(new, np.sin(60 * new[:, 0]) * unit) > 0.98 and boosted.cv_score_ < 0.2
 
 

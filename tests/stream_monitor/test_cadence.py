@@ -80,7 +80,7 @@ def test_whatever_the_mismatch_its_reason_is_given(model, step_s):
 def test_at_its_own_cadence_a_model_has_history_exact_windows_and_drift(step_s, windows):
     rounds = round(max(600 / step_s, 120))
     table = in_step(step_s, ues=6, rounds=rounds)
-    daemon = service(sm.train(table, trials=1))
+    daemon = service(sm.train(table, trials=1, horizons=[]))
     table.loc[len(table) // 2 :, "throughput_mbps"] *= 20
     scores, metrics = table.assign(**(result := process(daemon, as_batch(table))).mbps), scrape(daemon)
     assert scores["last_value"].isna().sum() == 6 and list(daemon.monitors.windows.lengths) == windows
@@ -91,7 +91,8 @@ def test_at_its_own_cadence_a_model_has_history_exact_windows_and_drift(step_s, 
 
 def test_the_scales_floor_follows_the_data():
     ratios = [
-        mae_ratio(sm.score(sm.train(t, trials=1), t, river="off")) for t in (in_step(1, mbps=m) for m in (2, 0.002))
+        mae_ratio(sm.score(sm.train(t, trials=1, horizons=[]), t, river="off"))
+        for t in (in_step(1, mbps=m) for m in (2, 0.002))
     ]
     assert ratios[0] == pytest.approx(ratios[1], abs=0.005) and ratios[0] < 0.8
 
@@ -180,7 +181,7 @@ def test_the_cadence_is_measured_again_after_a_restart():
 
 @pytest.mark.parametrize(("trained_s", "fed_s", "rounds"), [(1, 900, 100), (900, 1, 300)])
 def test_a_feed_of_another_cadence_has_figures_and_soon_an_alarm(trained_s, fed_s, rounds):
-    daemon = service(sm.train(in_step(trained_s), trials=1))
+    daemon = service(sm.train(in_step(trained_s), trials=1, horizons=[]))
     scores = process(daemon, as_batch(in_step(fed_s, rounds=rounds)))
     assert np.isnan(scores.of("last_value")).sum() == 20 and scrape(daemon)("cadence_seconds") == fed_s
     assert "cadence" in daemon.monitors.drift.read().reasons

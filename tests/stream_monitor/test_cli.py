@@ -103,7 +103,7 @@ def test_recordings_stay_under_their_cap_and_train_reads_them(log, feed, tmp_pat
     assert 170_000 < sum(path.stat().st_size for path in folder.iterdir()) <= 200_000
     recorded = Logs([folder]).read_all().select(feed.schema.names)
     assert recorded.equals(feed[-len(recorded) :])
-    cli("train", folder, "--out", tmp_path / "model", "--trials", 1)
+    cli("train", folder, "--out", tmp_path / "model", "--trials", 1, "--horizon", "off")
 
 
 def on_a_terminal(*arguments):

@@ -71,7 +71,7 @@ def test_the_new_predictor_has_gauges_and_a_row_in_the_table(extended, model, fe
     scores = process(daemon := service(model, windows=["1h"]), feed)
     error = np.abs(scores.of("fleet_mean") - numbers(feed, "throughput_mbps"))[5:].mean()
     assert scrape(daemon)("mae_bytes_per_second", predictor="fleet_mean") == pytest.approx(error * BYTES_PER_MBIT)
-    assert daemon.view.closing_table().rows[0][0] == "fleet_mean"
+    assert daemon.view.closing_tables()[0].rows[0][0] == "fleet_mean"
 
 
 def test_both_survive_a_restart_and_their_removal_breaks_no_checkpoint(extended, monkeypatch, feed, model, tmp_path):

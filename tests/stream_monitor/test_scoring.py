@@ -137,7 +137,7 @@ def test_river_sees_only_a_share_of_a_long_replay(feed, monkeypatch):
 
 def test_on_real_drive_tests_the_models_beat_the_last_value_and_the_alarms_tell_the_truth(tmp_path):
     model, path = tmp_path / "model", tmp_path / "scores.csv"
-    cli("train", real_logs("ucc-5g/train"), "--out", model, "--trials", 3)
+    cli("train", real_logs("ucc-5g/train"), "--out", model, "--trials", 3, "--horizon", "off")
     cli("run", real_logs("ucc-5g/test"), "--model", model, "--scores", path, "--listen", "off")
     scores = read_scores(path).dropna(subset="last_value")
     errors = scores[["last_value", "boosted", "adaptive", "river"]].sub(scores["throughput_mbps"], axis=0).abs()
@@ -157,7 +157,7 @@ def test_the_readme_states_the_gain_without_the_loggers_irregular_seconds(tmp_pa
     for part in ("train", "test"):
         table = Logs([real_logs(f"ucc-5g/{part}")]).read_all().to_pandas()
         table.assign(time=table.groupby("ue_id").cumcount()).to_csv(tmp_path / f"{part}.csv", index=False)
-    cli("train", tmp_path / "train.csv", "--out", tmp_path / "model", "--trials", 3)
+    cli("train", tmp_path / "train.csv", "--out", tmp_path / "model", "--trials", 3, "--horizon", "off")
     done = cli("run", tmp_path / "test.csv", "--model", tmp_path / "model", "--river", "off", "--listen", "off")
     stated = re.search(r"(\d+)% once their timestamps are made regular", (ROOT / "README.md").read_text())[1]
     assert float(re.search(r"([\d.]+)% lower", done.stdout)[1]) == pytest.approx(int(stated), abs=1.5)
