@@ -3,7 +3,7 @@ import os
 import platform
 import sys
 
-ALL = ("accuracy", "forest", "files", "online", "reading", "training", "feeds", "faults", "memory", "soak")
+ALL = ("accuracy", "forecasts", "forest", "files", "online", "reading", "training", "feeds", "faults", "memory", "soak")
 
 if unknown := set(sys.argv[1:]) - set(ALL):
     sys.exit(f"no benchmark is called {', '.join(unknown)}; choose from {', '.join(ALL)}")

@@ -163,10 +163,43 @@ def latency(broker, folder, seconds=60):
     print(f"median {np.median(delay_ms):.0f} ms, 99th percentile {np.quantile(delay_ms, 0.99):.0f} ms, lag {lags}")
 
 
+def forecast_latency(broker, folder, seconds=60):
+    """From a sample's Kafka timestamp until a consumer has its forecasts."""
+    topic, forecasts, received = broker.topic(), broker.topic(), []
+    feed = ["--kafka", broker.address, "--topic", topic]
+    options = "--model", model_file(), "--forecasts-topic", forecasts, "--below", 10, "--state", folder / "forecasting"
+    settings = {"auto_offset_reset": "earliest", "metrics_enabled": False}
+    gc.disable()  # Or this consumer's own pauses would count.
+    with (
+        Running(folder, *feed, *options) as daemon,
+        closing(KafkaConsumer(forecasts, bootstrap_servers=broker.address, **settings)) as consumer,
+    ):
+        daemon.wait_until("ready")
+        replay = subprocess.Popen(
+            [*COMMAND, "replay", DATA / "ucc-5g/test", *feed, "--fleet", "5300", "--speed", "1", "--loop"]
+        )
+        daemon.wait_until("samples_total")
+        began = time.time() + 3
+        while time.time() < began + seconds:
+            polled = consumer.poll(50, max_records=10_000)
+            received += [(record.value, time.time()) for records in polled.values() for record in records]
+        replay.terminate()
+        replay.wait()
+        daemon.stop()
+    gc.enable()
+    sent = {(record.partition, record.offset): record.timestamp / 1000 for record in broker.read(topic)}
+    origins = [json.loads(value) for value, _ in received]
+    published = np.array([sent[each["partition"], each["offset"]] for each in origins])
+    delay_ms = 1000 * (np.array([at for _, at in received]) - published)[published > began]
+    print(f"forecasts of {len(delay_ms) / seconds:,.0f} samples a second reach a consumer in:", end=" ")
+    print(f"median {np.median(delay_ms):.0f} ms, 99th percentile {np.quantile(delay_ms, 0.99):.0f} ms")
+
+
 def main():
     SCRATCH.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=SCRATCH) as folder, Broker(folder) as broker:
         latency(broker, Path(folder))
+        forecast_latency(broker, Path(folder))
         consuming(broker, Path(folder))
         nesting(broker, Path(folder))
         publishing(broker)
