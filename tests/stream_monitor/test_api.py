@@ -232,7 +232,7 @@ def test_the_online_regressor_takes_rows_and_gaps_of_pandas(model, log):
 @pytest.mark.parametrize("unit", [1, 1e-12])
 def test_the_boosted_regressor_follows_a_smooth_target_in_any_unit(unit):
     x, new = np.random.default_rng(0).uniform(0, 1, (2, 5000, 1))
-    boosted = sm.BoostedRegressor(trials=1, horizons=[]).fit(x, np.sin(60 * x[:, 0]) * unit)
+    boosted = sm.BoostedRegressor(trials=1).fit(x, np.sin(60 * x[:, 0]) * unit)
     assert boosted.score(new, np.sin(60 * new[:, 0]) * unit) > 0.98 and boosted.cv_score_ < 0.2
 
 
