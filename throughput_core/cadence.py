@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from throughput_core.errors import UserError, printable, setting
 
+SLOW_FROM_S = 60.0  # A feed with such steps is of counters more often than of phones.
 OFF_CADENCE = 3.0  # Steps that differ by this factor are of another kind of feed.
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _WINDOWS = ("1m", "5m", "1h", "6h", "1d", "7d", "30d")

@@ -1,8 +1,15 @@
-"""The error that the drift alarm judges by, in training and on a feed alike."""
+"""What the drift alarm judges by, in training and on a feed alike."""
 
 import numpy as np
 
 from throughput_core.jit import Array
+
+DRIFT_TICKS = 18  # A stretch, which is judged as one.
+FEWEST_SAMPLES = 30
+# One slow series has too few samples in a stretch to tell drift from chance, so its stretch reaches further back.
+SLOW_SAMPLES, LONGEST_TICKS = 72, 4 * DRIFT_TICKS
+ERROR_MARGIN = 1.5  # How much worse than on its held-out runs any model may do.
+CADENCE_MARGIN = 1.5  # By this factor most steps may differ from any model's.
 
 _CAP = 2.0  # In units of the UE's level, so that no one UE outweighs a fleet.
 _NOISE_FLOOR = 0.02  # Added to each error: on a predictable feed, any error is many times another.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from batch_trainer.data.dataset import Dataset, Problem
-from batch_trainer.data.ranges import trained_ranges
+from batch_trainer.data.ranges import Stretches, trained_ranges, usual_steps
 from batch_trainer.data.splits import Split, at_most, ratio_interval, split
 from batch_trainer.fitting.boosting import BOUND, MAX_FIT_ROWS, MAX_SIDE_ROWS, Binned, bound_heads, uncapped
 from batch_trainer.fitting.horizons import Fitted, fit_horizons
@@ -14,7 +14,7 @@ from batch_trainer.fitting.tuning import CrossValidation, Progress, Search
 from throughput_core.accuracy import BOOSTED, LAST_VALUE, Figures, ratio
 from throughput_core.errors import UserError, setting
 from throughput_core.features.history import FOLLOWS
-from throughput_core.forest.model import Model, ModelInfo, Settings, Source
+from throughput_core.forest.model import MEAN, Model, ModelInfo, Settings, Source
 from throughput_core.forest.trees import Forest
 from throughput_core.jit import Array
 from throughput_core.misfit import capped_errors
@@ -112,6 +112,7 @@ def train(
 
     progress("refitting on everything")
     main = _fit_heads(problem, MAX_FIT_ROWS, (settings, _MEDIAN, BOUND), seed)
+    stretches = Stretches(data)
     info = ModelInfo(
         inputs=data.inputs,
         features=(*data.names, *(each.name for each in data.inputs)),
@@ -121,10 +122,12 @@ def train(
         sources=tuple(sources),
         held_out=held_out.figures,
         held_out_error_ratio=held_out.capped_error_ratio(data.features.scale),
-        ranges=trained_ranges(data),
+        ranges=trained_ranges(data, stretches),
         cadence_s=data.cadence.step_s,
         scale_floor_mbps=data.floor_mbps,
         direction=data.direction,
+        worst_error_ratio=_worst_error_ratio(problem, main, held_out, stretches) if uses_history else None,
+        usual_steps_s=usual_steps(data, stretches),
         horizons=ahead.horizons,
         outlook_features=ahead.features,
     )
@@ -142,6 +145,18 @@ def _test(data: Dataset, problem: Problem, parts: Split, settings: Settings, see
     change = np.concatenate([forest.predict(problem.x.take(chunk, axis=1))[0] for chunk in chunks])
     last = np.where(data.features.status[rows] == FOLLOWS, data.features.last[rows], np.nan)
     return HeldOut(problem, forest, rows, problem.mbps(rows, change), last, parts.units[rows])
+
+
+def _worst_error_ratio(problem: Problem, forest: Forest, held_out: HeldOut, stretches: Stretches) -> float | None:
+    """Of the final trees anywhere, and of the tested ones on runs that they never saw."""
+    rows, unseen = stretches.rows, np.full(len(problem.measured), np.nan)
+    unseen[held_out.rows] = held_out.predicted
+    seen = problem.mbps(rows, forest.predict(problem.x.take(rows, axis=1))[MEAN])
+    *own, baseline = capped_errors(
+        np.stack([seen, unseen[rows], problem.anchor[rows]]), problem.measured[rows], problem.scale[rows]
+    )
+    worst = np.fmax.reduce([stretches.worst_ratio(errors, baseline) for errors in own])
+    return None if np.isnan(worst) else float(worst)
 
 
 def _fit_heads(problem: Problem, max_rows: int, settings: tuple[Settings, Settings, Settings], seed: int) -> Forest:

@@ -16,22 +16,26 @@ from stream_monitor.pipeline import Scores
 from throughput_core.accuracy import BOOSTED, LAST_VALUE, ratio
 from throughput_core.cadence import Cadence
 from throughput_core.clock import Timing
-from throughput_core.forest.model import DRIFT_TICKS, ModelInfo
+from throughput_core.forest.model import ModelInfo
 from throughput_core.jit import Array, Record, inline, kernel
-from throughput_core.misfit import capped_errors
+from throughput_core.misfit import (
+    CADENCE_MARGIN,
+    DRIFT_TICKS,
+    ERROR_MARGIN,
+    FEWEST_SAMPLES,
+    LONGEST_TICKS,
+    SLOW_SAMPLES,
+    capped_errors,
+)
 from throughput_core.state.stored import Stored
 
 REASONS = ("error", "throughput_range", "input_range", "cadence")
 _ERROR, _THROUGHPUT_RANGE, _INPUT_RANGE, _CADENCE = (1 << bit for bit in range(len(REASONS)))
 
-ERROR_MARGIN = 1.5  # How much worse than on its held-out runs the model may do.
 SHARE_BELOW, SHARE_ABOVE = 0.5, 0.4  # Of a stretch's samples, outside the trained range.
-CADENCE_MARGIN = 1.5  # By this factor most steps may differ from the model's.
 HOLD_TICKS = 4  # A finding must last this long to raise the alarm, and be gone as long to clear it.
 _RELEASE = 0.85  # While the alarm is on, limits shrink by this, so that it does not flap.
-_FEWEST_SAMPLES, _FEWEST_STEPS = 30, 10
-# One slow series has too few samples in a stretch to tell drift from chance, so its stretch reaches further back.
-_SLOW_SAMPLES, _LONGEST_TICKS = 72, 4 * DRIFT_TICKS
+_FEWEST_STEPS = 10
 _REACH = 256  # Ticks: the longest stretch, and the longest that the watermark waits.
 
 # A tick's sums: these, the misfits of each radio type, then _SIGNAL_SUMS for throughput and for each input.
@@ -56,7 +60,7 @@ class _Rules(NamedTuple):
     shift_s: float  # A fleet that reports in step does so in the middle of a tick, and not at its edge.
     wanted_samples: float
     error_limit: float
-    step_s: float  # The model's, or NaN.
+    steps_s: tuple[float, float]  # The least and the most that are usual for the model, or NaN.
     bounds: Array
 
 
@@ -89,13 +93,14 @@ class Drift(Stored):
 
     def __init__(self, info: ModelInfo, cadence: Cadence) -> None:
         self.info, self.cadence = info, cadence
-        self.error_limit = ERROR_MARGIN * (info.held_out_error_ratio or math.inf)
+        self.error_limit = max(ERROR_MARGIN * (info.held_out_error_ratio or math.inf), info.worst_error_ratio or 0)
+        step_s = info.cadence_s or math.nan
         self._rules = _Rules(
             tick_s=cadence.drift_tick_s,
             shift_s=cadence.step_s / 2,
-            wanted_samples=float(_SLOW_SAMPLES) if cadence.drift_tick_s < 4 * cadence.step_s else 0.0,
+            wanted_samples=float(SLOW_SAMPLES) if cadence.drift_tick_s < 4 * cadence.step_s else 0.0,
             error_limit=self.error_limit,
-            step_s=info.cadence_s or math.nan,
+            steps_s=info.usual_steps_s or (step_s / CADENCE_MARGIN, step_s * CADENCE_MARGIN),
             bounds=np.array([(each.low, each.high) for each in info.ranges.values()]),
         )
         self.state = np.zeros(1, _STATE)
@@ -103,15 +108,15 @@ class Drift(Stored):
         self._ticks = Buckets(_REACH, (FIRST_SIGNAL + _SIGNAL_SUMS * len(info.ranges),))
         self._lead_tick = 0
 
-    def observe(self, scores: Scores, radios: Array) -> tuple[Array, list[Reading]]:
-        """Fill in `scores.drift`. Gives which samples are misfits, and a reading at each change of the alarm."""
+    def observe(self, scores: Scores, radios: Array) -> tuple[Array, list[tuple[int, Reading]]]:
+        """Fill in `scores.drift`. Gives which samples are misfits, and the place and reading of each change."""
         measured, features, count = scores.outcome.mbps, scores.features, len(scores.samples)
         own, last = (capped_errors(scores.of(name), measured, features.scale) for name in (BOOSTED, LAST_VALUE))
         batch, is_misfit = _Batch(measured, features.inputs, own, last, features.gap, radios), np.zeros(count, np.bool_)
         state = self.state, self._ticks.stamps, self._ticks.newer, self._ticks.rows, self._rules
         changes, done = [], 0
         while (done := _observe(*state, scores.timing, batch, done, is_misfit, scores.drift)) < count:
-            changes.append(self._read(int(self.state["latest"][0])))
+            changes.append((done, self._read(int(self.state["latest"][0]))))
         self._lead_tick = math.floor((scores.timing.lead[-1] + self._rules.shift_s) / self._rules.tick_s)
         return is_misfit, changes
 
@@ -137,7 +142,7 @@ class Drift(Stored):
         )
 
     def snapshot(self) -> dict[str, Array]:
-        stamps, sums = self._ticks.saved(int(self.state["judged"][0]) - _LONGEST_TICKS if self._has_begun else NO_STAMP)
+        stamps, sums = self._ticks.saved(int(self.state["judged"][0]) - LONGEST_TICKS if self._has_begun else NO_STAMP)
         return super().snapshot() | {"stamps": stamps, "sums": sums, "lead_tick": np.array([self._lead_tick])}
 
     def restore(self, arrays: Mapping[str, Array], is_same_model: bool = True) -> None:
@@ -211,8 +216,8 @@ def _add(sums: Array, rules: _Rules, batch: _Batch, start: int, end: int, is_mis
             is_misfit[i] |= own > rules.error_limit * last
         if gap > 0:
             sums[_STEPS] += 1
-            sums[_LONGER_STEPS] += gap > CADENCE_MARGIN * rules.step_s
-            sums[_SHORTER_STEPS] += gap < rules.step_s / CADENCE_MARGIN
+            sums[_LONGER_STEPS] += gap > rules.steps_s[1]
+            sums[_SHORTER_STEPS] += gap < rules.steps_s[0]
         sums[FIRST_RADIO + batch.radios[i]] += is_misfit[i]
 
 
@@ -272,14 +277,14 @@ def _judge_stretch(alarm: Record, stamps: Array, ticks: Array, rules: _Rules) ->
         alarm.began, alarm.disputed = tick, NO_STAMP
     alarm.latest = tick
     stretch = np.zeros(ticks.shape[1])
-    for age in range(_LONGEST_TICKS):
+    for age in range(LONGEST_TICKS):
         if age >= DRIFT_TICKS and stretch[FIRST_SIGNAL + _PRESENT] >= rules.wanted_samples:
             break
         row = find(stamps, tick - age)
         if row >= 0:
             for column in range(len(stretch)):
                 stretch[column] += ticks[row, column]
-    if tick - alarm.began + 1 < DRIFT_TICKS or stretch[FIRST_SIGNAL + _PRESENT] < _FEWEST_SAMPLES:
+    if tick - alarm.began + 1 < DRIFT_TICKS or stretch[FIRST_SIGNAL + _PRESENT] < FEWEST_SAMPLES:
         return
     was_on = alarm.reasons & ~_CADENCE != 0
     found = _findings(stretch, rules, _RELEASE if was_on else 1.0)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from throughput_core.cadence import SLOW_FROM_S
 from throughput_core.features.context import Context
 from throughput_core.features.history import LATE, FeatureGroup, Features
 from throughput_core.features.scaling import Scaling
@@ -12,7 +13,6 @@ from throughput_core.jit import Array, Record, inline, kernel
 from throughput_core.state.keytable import KeyTable, SideTable
 from throughput_core.target import to_change
 
-SLOW_FROM_S = 60.0
 _DAY_S, _MOST_SPANS = 86_400, 96
 _KEPT_DAYS = 7
 _HOUR, _YESTERDAY, _YESTERDAY_CHANGE = range(3)

@@ -31,7 +31,6 @@ FORMAT = Format("model", version=2, max_bytes=256 << 20)
 HEADS = MEAN, MEDIAN, LOWER, UPPER = range(4)
 
 ERROR_LEVELS = (0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99)
-DRIFT_TICKS = 18  # The stretch that the drift alarm judges, and that the trained ranges allow for.
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -94,6 +93,8 @@ class ModelInfo(msgspec.Struct, frozen=True):
     cadence_s: float | None = None  # Format version 1 has none, and its features take every step for a second.
     scale_floor_mbps: float = 1.0
     direction: Direction | None = None  # If all that it was trained on had one.
+    worst_error_ratio: float | None = None  # As `held_out_error_ratio`, in the worst stretches of the training logs.
+    usual_steps_s: tuple[float, float] | None = None
     horizons: tuple[Horizon, ...] = ()  # The shortest first.
     outlook_features: tuple[str, ...] = ()  # What their forests read, before the inputs.
 
