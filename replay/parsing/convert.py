@@ -96,6 +96,8 @@ class Converter:
         self._series.study(columns, raw.columns, raw.lines * 1.0 if times is None else floats(times), mbps)
         ues = self._series.of(columns.pop(UE, None), columns.pop(RUN, None), columns.get(CELL), count)
         times = self._row_numbers(ues) if times is None else times
+        if cell := self._series.own_cell(floats(times)):
+            columns[CELL] = pa.repeat(cell, count).cast(pa.string())
         rows = {UE: ues, TIME: times, **columns, LINE: pa.array(raw.lines)}
         checks = {
             Reason.NOT_A_NUMBER: is_garbled,

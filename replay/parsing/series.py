@@ -1,5 +1,6 @@
 """Names each row's series in a log: by its UE, its run, its file, or its cell where cells take turns."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -10,13 +11,16 @@ from replay.layouts.common import PLAIN
 from replay.layouts.layout import RUN
 from replay.parsing import interleaving
 from replay.parsing.columns import Plan
-from replay.parsing.names import listed_names
+from replay.parsing.names import listed_names, without_subscriber
 from replay.parsing.options import NONE
+from throughput_core.cadence import SLOW_FROM_S
+from throughput_core.cadence_meter import measure_step
 from throughput_core.errors import UserError, printable, setting
 from throughput_core.fields import CELL, DIRECTION, UE
 from throughput_core.jit import Array
 from throughput_core.samples import keys
 
+_ROWS_FOR_STEP = 20
 _ROWS_TO_SETTLE = 1000  # A pipe gives them one at a time.
 
 
@@ -25,6 +29,16 @@ class SeriesNames:
         self._plan, self._log, self._is_by_cell = plan, log, False
         self._is_settled = is_given or not log or UE in plan.bindings or plan.layout != PLAIN.name
         self._seen: list[list[Array]] = []
+        self._may_be_counter = not self._is_settled and not {CELL, RUN} & plan.bindings.keys()
+        self._first_times = np.empty(0)
+
+    def own_cell(self, times: Array) -> str | None:
+        """A slow table without a UE or a cell holds the counters of one cell, which its file is named for."""
+        if self._may_be_counter and len(self._first_times) < _ROWS_FOR_STEP:
+            self._first_times = np.append(self._first_times, times[np.isfinite(times)])[:_ROWS_FOR_STEP]
+        step = measure_step(np.zeros(len(self._first_times)), self._first_times) if self._may_be_counter else None
+        # Files of one name in several folders are parts of one cell's counters.
+        return without_subscriber(re.sub(r".*/|~\d+$", "", str(self._log))) if step and step >= SLOW_FROM_S else None
 
     def study(self, columns: Mapping[str, pa.Array], raw: Mapping[int, pa.Array], times: Array, mbps: Array) -> None:
         """Look at the first rows for series that take turns."""
