@@ -5,8 +5,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stream_monitor.monitoring import collapse, drift
+from stream_monitor.monitoring import drift
 from stream_monitor.monitoring.buckets import NO_STAMP
+from stream_monitor.monitoring.cells.judge import COLLAPSED, HEALTH, WELL
 from throughput_core.jit import Array
 
 _RENAMED_SINCE_1 = {
@@ -43,23 +44,21 @@ def checkpoint_from_version_1(arrays: dict[str, Array]) -> dict[str, Array]:
 
 
 def _cells_from_1(arrays: dict[str, Array], shift: float) -> dict[str, Array]:
-    """Each cell had one open period of 30 s, with a count of its dips."""
+    """Each cell had a plain mean for its level. That stands for its normal until one is learned from votes."""
     rows, nodes = arrays["cells.table.rows"], arrays["cells.table.nodes"]
-
-    def end(period: Array) -> Array:
-        return (np.round(period - shift / 30) + 1) * 30 - 0.5
-
-    periods = np.zeros(len(rows), collapse.PERIOD)
-    periods["cell"], periods["end"] = nodes["key"], end(rows["period"])
-    periods["count"], periods["total"] = rows["count"], rows["total"]
-    periods["octaves"][:, 0], periods["octaves"][:, -1] = rows["dips"], rows["count"] - rows["dips"]
-    fields = {name: rows[name] for name in rows.dtype.names or ()}
+    fields, seen = {name: rows[name] for name in rows.dtype.names or ()}, nodes["seen"]
+    faded = dict.fromkeys(("faded_at", "rate_faded_at"), 30.0 * rows["period"])
+    health, judged_at = np.zeros(len(rows), HEALTH), 30.0 * (rows["active_period"] + 1) - shift
+    health["key"], health["state"] = nodes["key"], np.where(rows["is_collapsed"], COLLAPSED, WELL)
+    health["normals"] = np.sqrt(rows["level"] * (rows["periods"] > 0))[:, np.newaxis]
+    health["periods"] = rows["periods"] * rows["is_collapsed"]
+    for name in ("since", "judged_at"):
+        health[name] = judged_at
     return {
         "cells.table.rows": _table(
-            len(rows), **fields, faded_at=30.0 * rows["period"], active_until=end(rows["active_period"])
+            len(rows), **fields, **faded, heard_at=seen, active_at=30.0 * (rows["active_period"] + 1)
         ),
-        "cells.open.rows": periods[rows["count"] > 0],
-        "cells.open.seen": nodes["seen"][rows["count"] > 0],
+        "cells.health.cells.rows": health,
     }
 
 

@@ -14,6 +14,7 @@ from throughput_core.features.context import Context, Outcome
 from throughput_core.features.history import Features, History
 from throughput_core.features.inputs import INPUTS_WITHOUT_MODEL, Input
 from throughput_core.features.scaling import Scaling
+from throughput_core.fields import TIME
 from throughput_core.forecasting.horizons import NO_FORECASTS, Forecasts, Horizons
 from throughput_core.forest.model import Model
 from throughput_core.jit import Array
@@ -24,6 +25,7 @@ from throughput_core.state.stored import Parts, Stored
 
 class Scores(NamedTuple):
     samples: Samples
+    series: Array  # Keys.
     timing: Timing
     outcome: Outcome
     features: Features
@@ -35,6 +37,10 @@ class Scores(NamedTuple):
     def of(self, name: str) -> Array:
         """All NaN if there is no such predictor."""
         return self.mbps[name] if name in self.mbps else np.full(len(self.samples), np.nan)
+
+    def recorded_lead(self, at: int) -> float:
+        """How far the feed had got with a sample, by the clock of that sample's own log."""
+        return round(float(self.timing.lead[at] - self.timing.time[at] + self.samples[TIME][at].as_py()), 3)
 
 
 class Observer(Stored):
@@ -82,9 +88,8 @@ class Pipeline(Stored):
         timing = self._clock.advance(times, context.series, self.cadence)
         features, forecasts = self._remember(context, outcome, timing.elapsed, is_warm_up=is_repeat)
         mbps = self._predict_then_learn(features, outcome, timing.elapsed, is_warm_up=is_repeat)
-        scores = Scores(
-            samples, timing, outcome, features, mbps, forecasts, np.zeros(len(samples), np.uint8), is_repeat
-        )
+        drift = np.zeros(len(samples), np.uint8)
+        scores = Scores(samples, context.series, timing, outcome, features, mbps, forecasts, drift, is_repeat)
         self._observer.observe(scores)
         return scores
 

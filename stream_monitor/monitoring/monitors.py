@@ -1,34 +1,24 @@
-"""Hands each batch of scores to every monitor, and logs what they find."""
+"""Hands each batch of scores to every monitor, and announces what they find."""
 
-import logging
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from stream_monitor.monitoring.cells import Cells
-from stream_monitor.monitoring.drift import Drift, Reading
+from stream_monitor.monitoring.cells.monitor import Cells
+from stream_monitor.monitoring.drift import Drift
+from stream_monitor.monitoring.drift_events import drift_event, drift_restarted
+from stream_monitor.monitoring.events import Events
 from stream_monitor.monitoring.forecast_windows import ForecastWindows
 from stream_monitor.monitoring.inputs import Inputs
 from stream_monitor.monitoring.radios import radios_of
 from stream_monitor.monitoring.score_windows import ScoreWindows
 from stream_monitor.pipeline import Observer, Scores
-from stream_monitor.throttle import THROTTLED
 from throughput_core.cadence import EACH_SECOND, Cadence
-from throughput_core.errors import printable
 from throughput_core.features.history import LATE
 from throughput_core.forest.model import Model
 from throughput_core.state.stored import Stored
-
-log = logging.getLogger(__name__)
-
-_REASON_TEXTS = {
-    "error": "its error is lastingly worse than on its held-out runs",
-    "throughput_range": "throughput has left the range it was trained on",
-    "input_range": "an input has left the range it was trained on",
-    "cadence": "its samples do not come at the cadence it was trained on (retrain, or resample them)",
-}
 
 
 @dataclass
@@ -37,7 +27,6 @@ class Counts:
     late_samples: int = 0
     too_late_samples: int = 0
     future_samples: int = 0
-    drift_alarms: int = 0
     watermark: float | None = None
 
 
@@ -47,7 +36,9 @@ class Monitors(Observer):
         self.drift: Drift | None = None
         self.inputs: Inputs | None = None
         self.lock = threading.Lock()  # Held by whoever reads or changes the figures.
-        self.counts = Counts()
+        self.counts, self.events = Counts(), Events()
+        self._model: Model | None = None
+        self._latest_time = 0.0
 
     def parts(self) -> Mapping[str, Stored]:
         always = {"windows": self.windows, "forecast_windows": self.forecasts, "cells": self.cells}
@@ -55,26 +46,26 @@ class Monitors(Observer):
 
     def use(self, model: Model | None, cadence: Cadence) -> None:
         with self.lock:
-            self.cadence = cadence
+            is_new, self._model, self.cadence = model is not self._model, model, cadence
             self.windows.use(cadence)
             self.forecasts.use(cadence)
             self.forecasts.follow(model)
             self.cells.use(cadence)
-            is_new = model and not (self.drift and self.drift.info is model.info)
             if model and is_new:
                 self.inputs = Inputs(model.info)
             if model and (is_new or (self.drift and self.drift.cadence.drift_tick_s != cadence.drift_tick_s)):
+                if self.drift and self.drift.read().reasons:
+                    self.events.announce([drift_restarted(self._latest_time, model.identity)])
                 self.drift = Drift(model.info, cadence)
 
     def observe(self, scores: Scores) -> None:
         radios, count, timing = radios_of(scores.samples), len(scores.samples), scores.timing
         with self.lock:
             is_misfit, changes = self.drift.observe(scores, radios) if self.drift else (np.zeros(count, np.bool_), [])
-            collapsed = self.cells.record(scores, is_misfit)
+            events = self.cells.record(scores, is_misfit)
             self.windows.record(scores, radios)
             self.forecasts.record(scores)
-            self.counts.drift_alarms += sum(bool(change.reasons) for change in changes)
-            self.counts.watermark = float(timing.watermark[-1])
+            self.counts.watermark, self._latest_time = float(timing.watermark[-1]), scores.recorded_lead(count - 1)
             if not scores.is_repeat:
                 self.counts.samples += count
                 self.counts.late_samples += int(np.count_nonzero(scores.features.status == LATE))
@@ -82,28 +73,7 @@ class Monitors(Observer):
                 self.counts.future_samples += int(np.count_nonzero(timing.time > timing.lead + self.cadence.lateness_s))
             if self.inputs:
                 self.inputs.record(scores.features.inputs)
-        for change in changes:
-            self._announce(change)
-        for cell in collapsed:
-            message = "cell %s has collapsed: its active UEs get far less than its recent %.1f Mbit/s"
-            log.warning(message, cell.name, cell.level_mbps, extra=THROTTLED)
-
-    def _announce(self, change: Reading) -> None:
-        if not change.reasons:
-            log.info("drift alarm cleared: the model fits the feed again")
-            return
-        moved = [
-            f"{printable(each.name)} ({each.outside:.0%} out of range"
-            + (")" if each.shift is None else f", mean {each.shift:+.1f} sd)")
-            for each in change.signals[:3]
-        ]
-        details = {
-            "Moved most": moved,
-            "Radio types most affected": change.radio_types[:2],
-            "Cells most affected": self.cells.most_misfit(3),
-        }
-        log.warning(
-            "drift alarm: the model no longer fits this feed, as %s. %s",
-            " and ".join(_REASON_TEXTS[reason] for reason in change.reasons),
-            " ".join(f"{title}: {', '.join(names)}." for title, names in details.items() if names),
-        )
+            for at, reading in changes:
+                model = self._model.identity if self._model else None
+                events.append(drift_event(reading, scores.recorded_lead(at), model, self.cells.most_misfit(3)))
+        self.events.announce(sorted(events, key=lambda event: event.time), scores.is_repeat)

@@ -37,7 +37,7 @@ class Stored:
         for name, part in self.parts().items():
             if not isinstance(part, Stored):
                 if name in arrays:
-                    _fill(part, arrays[name])
+                    fill(part, arrays[name])
             elif is_same_model or not part.depends_on_model:
                 own = {key.removeprefix(f"{name}."): each for key, each in arrays.items() if key.startswith(f"{name}.")}
                 part.restore(own, is_same_model)
@@ -53,10 +53,10 @@ class Parts(Stored):
         return self._parts
 
 
-def _fill(array: Array, saved: Array) -> None:
+def fill(array: Array, saved: Array) -> None:
     """Copy by name. What was not saved keeps its value, and what is no longer known is dropped."""
     if array.dtype.names and saved.dtype.names:
         for field in set(array.dtype.names) & set(saved.dtype.names):
-            _fill(array[field], saved[field])
+            fill(array[field], saved[field])
     else:
         array[tuple(map(slice, saved.shape))] = saved
