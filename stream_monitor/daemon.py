@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from replay.parsing.tally import Tally
+from stream_monitor.monitoring.monitors import Monitors
 from stream_monitor.outputs.output import Origins, Output
 from stream_monitor.pipeline import Pipeline, Scores
 from stream_monitor.status import Status
@@ -56,6 +57,7 @@ class Requests:
 class Daemon:
     source: Source
     pipeline: Pipeline
+    monitors: Monitors
     outputs: Sequence[Output]
     requests: Requests
     model_path: Path | None
@@ -75,12 +77,19 @@ class Daemon:
         scores = self.pipeline.process(samples, times)
         for output in self.outputs:
             output.write(scores, origins)
+        self._write_events()
         status.cadence = self.pipeline.cadence
         status.last_sample_at = status.heartbeat_at = time.monotonic()
         status.busy_s += status.last_sample_at - began
         return scores
 
+    def _write_events(self) -> None:
+        if events := self.monitors.events.take():
+            for output in self.outputs:
+                output.announce(events)
+
     def flush(self) -> None:
+        self._write_events()
         for output in self.outputs:
             output.flush()
 
@@ -90,6 +99,7 @@ class Daemon:
         if self.requests.reload.is_set():
             self.requests.reload.clear()
             self._reload()
+        self._write_events()
         self.on_heartbeat()
         return not self.requests.stop.is_set()
 

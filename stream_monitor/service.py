@@ -10,7 +10,7 @@ from stream_monitor.metrics import accuracy, cells, drift, feed, forecasts
 from stream_monitor.metrics import model as model_metrics
 from stream_monitor.metrics.page import Page, registry_of
 from stream_monitor.metrics.server import serving
-from stream_monitor.monitoring.cells import Cells
+from stream_monitor.monitoring.cells.monitor import Cells
 from stream_monitor.monitoring.forecast_windows import ForecastWindows
 from stream_monitor.monitoring.monitors import Monitors
 from stream_monitor.monitoring.score_windows import ScoreWindows
@@ -44,7 +44,9 @@ class Service:
         publishing = Publishing(settings.forecast_every_s, settings.below_mbps)
         self._horizons = Horizons(history, publishing if publishes_forecasts else None)
         windows = ScoreWindows(settings.windows, self.predictors), ForecastWindows(settings.windows)
-        self.monitors = Monitors(*windows, Cells(settings.watched_cells))
+        self.monitors = Monitors(
+            *windows, Cells(history.series, settings.watched_cells, settings.sensitivity, settings.floor_mbps)
+        )
         self.pipeline = Pipeline(model, history, self.predictors, self._horizons, self.monitors, settings.cadence_s)
         self.view = RunView(self.monitors, self._horizons, source.status, source.tally)
         self._series = history.series
@@ -62,7 +64,9 @@ class Service:
             if self._settings.listen != "off":
                 stack.enter_context(serving(self._settings.listen, self.registry, self._source.status))
             opened = [stack.enter_context(closing(open_output())) for open_output in outputs]
-            Daemon(self._source, self.pipeline, opened, self._requests, self._settings.model, on_heartbeat).run()
+            Daemon(
+                self._source, self.pipeline, self.monitors, opened, self._requests, self._settings.model, on_heartbeat
+            ).run()
         if not self._source.is_topic:  # Every series has ended with the logs.
             self._horizons.write_off()
 
@@ -74,5 +78,5 @@ class Service:
             forecasts.collect(page, monitors.forecasts, self._horizons.ungraded(), status.is_stale)
             model_metrics.collect(page, self.pipeline.model, self.predictors, status)
             if monitors.drift and monitors.inputs:
-                drift.collect(page, monitors.drift, monitors.inputs, monitors.counts.drift_alarms, status.is_stale)
-            cells.collect(page, monitors.cells, status.is_stale)
+                drift.collect(page, monitors.drift, monitors.inputs, monitors.events.counts["drift"], status.is_stale)
+            cells.collect(page, monitors.cells, monitors.events.counts, status.is_stale)

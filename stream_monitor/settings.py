@@ -31,6 +31,9 @@ class RunSettings:
     forecasts: Path | None = None
     forecast_every_s: float | None = None
     below_mbps: float | None = None
+    events: Path | None = None
+    sensitivity: float = 1.0
+    floor_mbps: float | None = None
     report: Path | None = None
     record: Path | None = None
     record_max_mb: float = 1000
@@ -50,9 +53,13 @@ class Subscription:
     checkpoint_every_s: float = 60
     scores_topic: str | None = None
     forecasts_topic: str | None = None
+    events_topic: str | None = None
+    cells_topic: str | None = None
     dead_letter_topic: str | None = None
     stop_at_end: bool = False
 
     @property
     def writes_to_kafka(self) -> bool:
-        return any((self.scores_topic, self.forecasts_topic, self.dead_letter_topic))
+        return any(
+            (self.scores_topic, self.forecasts_topic, self.events_topic, self.cells_topic, self.dead_letter_topic)
+        )

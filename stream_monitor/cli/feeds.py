@@ -51,6 +51,19 @@ def running(
     forecast_every: Annotated[
         str | None, option("--forecast-every", "Write only a UE's first forecasts in each such period.", "LENGTH")
     ] = None,
+    events: Annotated[
+        Path | None,
+        option("--events", "Write each alarm and recovery as a JSON line.", "FILE.jsonl", callback=rows_file),
+    ] = None,
+    sensitivity: Annotated[
+        float,
+        option(
+            "--sensitivity", "Of cell and network alarms; higher finds more.", "X", min=0.25, max=4, callback=positive
+        ),
+    ] = RunSettings.sensitivity,
+    floor: Annotated[
+        float | None, option("--floor", "A cell whose UEs get less is degraded.", "MBPS", callback=positive)
+    ] = None,
     river: Annotated[Literal["auto", "all", "off"], option("--river", "Which UEs River sees.")] = "auto",
     listen: Annotated[
         str | None, option("--listen", "For /metrics, or off.  [default: 127.0.0.1:9780]", "HOST:PORT")
@@ -82,7 +95,7 @@ def running(
         str | None, option("--cadence", "The step between a UE's samples, if no model gives it.", "LENGTH")
     ] = None,
 ) -> RunSettings:
-    require_distinct(model=model, scores=scores, forecasts=forecasts, report=report)
+    require_distinct(model=model, scores=scores, forecasts=forecasts, events=events, report=report)
     return RunSettings(
         model=model,
         river=river,
@@ -93,6 +106,9 @@ def running(
         scores=scores,
         forecasts=forecasts,
         below_mbps=below,
+        events=events,
+        sensitivity=sensitivity,
+        floor_mbps=floor,
         forecast_every_s=parse_length(forecast_every, "forecast_every") if forecast_every else None,
         report=report,
         record=record,
@@ -118,16 +134,20 @@ def subscribing(
     ] = Subscription.rewind,
     scores_topic: Annotated[str | None, option("--scores-topic", "Send scores here.", "TOPIC")] = None,
     forecasts_topic: Annotated[str | None, option("--forecasts-topic", "Send forecasts here.", "TOPIC")] = None,
+    events_topic: Annotated[str | None, option("--events-topic", "Send alarms and recoveries here.", "TOPIC")] = None,
+    cells_topic: Annotated[str | None, option("--cells-topic", "Pool the group's cell figures here.", "TOPIC")] = None,
     dead_letter_topic: Annotated[str | None, option("--dead-letter-topic", "Send bad messages here.", "TOPIC")] = None,
     stop_at_end: Annotated[bool, option("--stop-at-end", "Stop once the backlog is scored.")] = False,
 ) -> Subscription | None:
     if not topic:
         return None
-    for name, own in {"scores": scores_topic, "forecasts": forecasts_topic, "dead-letter": dead_letter_topic}.items():
+    apart = {"forecasts": forecasts_topic, "events": events_topic, "cells": cells_topic}
+    written = apart | {"scores": scores_topic, "dead-letter": dead_letter_topic}
+    for name, own in written.items():
         if own == topic:
             raise UserError(f"--{name}-topic must differ from --topic")
-    if forecasts_topic and forecasts_topic in (scores_topic, dead_letter_topic):
-        raise UserError("--forecasts-topic needs a topic of its own")
+        if own and name in apart and list(written.values()).count(own) > 1:
+            raise UserError(f"--{name}-topic needs a topic of its own")
     return Subscription(
         topic=topic,
         group=group,
@@ -137,6 +157,8 @@ def subscribing(
         checkpoint_every_s=checkpoint_every,
         scores_topic=scores_topic,
         forecasts_topic=forecasts_topic,
+        events_topic=events_topic,
+        cells_topic=cells_topic,
         dead_letter_topic=dead_letter_topic,
         stop_at_end=stop_at_end,
     )

@@ -12,6 +12,7 @@ from stream_monitor.cli import terminal
 from stream_monitor.cli.options import is_report
 from stream_monitor.cli.signals import reload_on_signal, stop_on_signals
 from stream_monitor.daemon import Requests, Source
+from stream_monitor.outputs.events import EventFile, EventTopic, is_events_file
 from stream_monitor.outputs.forecasts import FORECASTS, forecast_messages
 from stream_monitor.outputs.output import Output
 from stream_monitor.outputs.recordings import Recorder, recordings
@@ -32,6 +33,7 @@ def run_logs(settings: RunSettings, options: ReadOptions, paths: Sequence[Path])
     logs = Logs(paths, options)
     logs.protect(settings.scores, SCORES.is_format_of)
     logs.protect(settings.forecasts, FORECASTS.is_format_of)
+    logs.protect(settings.events, is_events_file)
     logs.protect(settings.report, is_report)
     for recording in recordings(settings.record) if settings.record else ():
         logs.protect(recording, lambda _: False)  # The recorder adds to the newest, and deletes the oldest.
@@ -52,6 +54,8 @@ def run_kafka(
     source = TopicSource(connection, subscription, options, Status(settings.stale_after_s), bool(settings.record))
     topics = (subscription.forecasts_topic, forecast_messages), (subscription.scores_topic, score_messages)
     outputs = [to_topic(topic, messages) for topic, messages in topics if topic]
+    if events_topic := subscription.events_topic:
+        outputs.append(lambda: EventTopic(Producer(connection, events_topic, requests.stop)))
     _run(source, settings, requests, outputs, bool(subscription.forecasts_topic))
 
 
@@ -75,6 +79,8 @@ def _run(
     for path, row_format in ((settings.forecasts, FORECASTS), (settings.scores, SCORES)):
         if path:
             outputs.append(partial(RowFile, path, row_format, append=source.is_topic))
+    if settings.events:
+        outputs.append(partial(EventFile, settings.events, append=source.is_topic))
     if settings.record:
         outputs.append(partial(Recorder, settings.record, int(settings.record_max_mb * 1e6)))
     if settings.report:

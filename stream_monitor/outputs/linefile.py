@@ -11,6 +11,7 @@ from pathlib import Path
 from throughput_core.errors import UserError
 from throughput_core.state.archive import sync_folder
 
+COPY_TO_TRUNCATION_S = 5.0  # How long logrotate's copytruncate may take from the one to the other.
 _LONGEST_LINE = 8 << 20
 _MOST_REPEATED_BYTES = 64 << 20
 _CREATION_S = 0.1  # logrotate makes the new file itself, and sets aside one that is in its way.

@@ -1,18 +1,23 @@
-"""What the daemon asks of an output."""
+"""What the daemon asks of an output. Each overrides what concerns it."""
 
-from collections.abc import Mapping
-from typing import Protocol
+from collections.abc import Mapping, Sequence
 
+from stream_monitor.monitoring.events import Event
 from stream_monitor.pipeline import Scores
 from throughput_core.jit import Array
 
 Origins = Mapping[str, Array]  # Partition, offset and position of each sample; empty for files.
 
 
-class Output(Protocol):
-    def write(self, scores: Scores, origins: Origins) -> None: ...
+class Output:
+    def write(self, scores: Scores, origins: Origins) -> None:
+        pass
+
+    def announce(self, events: Sequence[Event]) -> None:
+        pass
 
     def flush(self) -> None:
         """Make what was written durable."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        pass

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from stream_monitor.outputs.linefile import LineFile
-from stream_monitor.outputs.output import Origins
+from stream_monitor.outputs.output import Origins, Output
 from stream_monitor.pipeline import Scores
 from throughput_core.errors import UserError
 from throughput_core.wire import json_lines
@@ -15,7 +15,7 @@ def recordings(folder: Path) -> list[Path]:
     return sorted(folder.glob(f"samples-v1-{'[0-9]' * 9}.jsonl"))
 
 
-class Recorder:
+class Recorder(Output):
     """Keeps the latest samples in rotating JSON Lines files that `train` reads."""
 
     def __init__(self, folder: Path, max_bytes: int) -> None:

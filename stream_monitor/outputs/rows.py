@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import pyarrow as pa
 
-from stream_monitor.outputs.linefile import LineFile, first_line
-from stream_monitor.outputs.output import Origins
+from stream_monitor.outputs.linefile import COPY_TO_TRUNCATION_S, LineFile, first_line
+from stream_monitor.outputs.output import Origins, Output
 from stream_monitor.pipeline import Scores
 from throughput_core.errors import UserError
 from throughput_core.wire import csv_lines, json_lines
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from throughput_core.kafka.producer import Producer
 
 Messages: TypeAlias = Callable[[Scores, Origins], tuple[pa.Array, pa.Array]]  # Their keys and values.
-
-_COPY_TO_TRUNCATION_S = 5.0  # How long logrotate's copytruncate may take from the one to the other.
 
 
 class RowFormat(NamedTuple):
@@ -30,7 +28,7 @@ class RowFormat(NamedTuple):
         return bool(self.first_line.match(first_line(path)))
 
 
-class RowFile:
+class RowFile(Output):
     """CSV, or JSON Lines if the name ends in .jsonl. An earlier file stays until there is a row to replace it."""
 
     def __init__(self, path: Path, row_format: RowFormat, append: bool) -> None:
@@ -41,7 +39,7 @@ class RowFile:
             is_torn = not first.endswith(b"\n") and first[:2] in (b"", b"{", b'{"', b'"', b'"u')
             if not (is_own or is_torn):
                 raise UserError(f"{path} holds something other than {row_format.name} from Kafka: choose another file")
-        self._file = LineFile(path, append=True, repeat_s=_COPY_TO_TRUNCATION_S) if append else None
+        self._file = LineFile(path, append=True, repeat_s=COPY_TO_TRUNCATION_S) if append else None
 
     def write(self, scores: Scores, origins: Origins) -> None:
         rows = self._rows(scores, origins)
@@ -62,7 +60,7 @@ class RowFile:
             self._file.close()
 
 
-class RowTopic:
+class RowTopic(Output):
     """Messages leave at once, and a flush waits until Kafka has them."""
 
     def __init__(self, producer: "Producer", messages: Messages) -> None:
@@ -80,19 +78,13 @@ class RowTopic:
         self._producer.close()
 
 
-class RowTable:
+class RowTable(Output):
     def __init__(self, row_format: RowFormat) -> None:
         self._rows = row_format.rows
         self._batches: list[pa.RecordBatch] = []
 
     def write(self, scores: Scores, origins: Origins) -> None:
         self._batches.append(self._rows(scores, origins))
-
-    def flush(self) -> None:
-        pass
-
-    def close(self) -> None:
-        pass
 
     def rows(self) -> pa.Table:
         return pa.Table.from_batches(self._batches)
