@@ -157,6 +157,10 @@ class Consumer:
         return self._network.cluster.partitions_for_topic(self.topic) is not None
 
     @property
+    def partition_count(self) -> int:
+        return len(self._network.cluster.partitions_for_topic(self.topic) or ())
+
+    @property
     def topic_id(self) -> str | None:
         """It differs once the topic has been deleted and created again. Brokers before 2.8 have none."""
         found = self._network.cluster.topic_id(self.topic)

@@ -49,9 +49,15 @@ class Producer:
             self.close()
             raise UserError(f"Kafka has no topic '{topic}', or we may not write to it ({error})") from error
 
-    def send(self, key: bytes | None, value: bytes, headers: list[tuple[str, bytes]] | None = None) -> None:
+    def send(
+        self,
+        key: bytes | None,
+        value: bytes,
+        headers: list[tuple[str, bytes]] | None = None,
+        partition: int | None = None,
+    ) -> None:
         try:
-            self._newer.append(self._producer.send(self.topic, value, key, headers))
+            self._newer.append(self._producer.send(self.topic, value, key, headers, partition))
         except KafkaError as error:
             raise self._refusal(error) from error
         self._bytes += len(value)

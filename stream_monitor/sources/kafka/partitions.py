@@ -72,6 +72,7 @@ class Partitions:
         self._first_assigned: list[int] = []
         self._with_leader: set[int] = set()
         self._checkpointed = set(progress.offsets)
+        self._readable = set(progress.offsets)
         self._repeats_to: dict[int, int] = {}  # This daemon scored up to here after its checkpoint.
 
     def follow(self) -> str | None:
@@ -166,6 +167,13 @@ class Partitions:
         lag = {number: max(cursor.end - cursor.scored_to, 0) for number, cursor in self._cursors.items()}
         self._status.lag = dict.fromkeys(assigned, 0) | lag
         self._status.is_catching_up = any(c.next < c.goal for n, c in self._cursors.items() if n in self._with_leader)
+
+    def has_lost_some(self) -> bool:
+        """Since it was last asked: to another daemon, or for lack of a leader while others are read."""
+        if not (self._with_leader and self.is_current):
+            return False
+        lost, self._readable = self._readable - self._with_leader, self._with_leader
+        return bool(lost)
 
     def divide(self, polled: dict[int, list[Message]]) -> Divided:
         divided = Divided([], [], [])

@@ -13,6 +13,7 @@ from stream_monitor.outputs.dead_letters import DeadLetters
 from stream_monitor.settings import Subscription
 from stream_monitor.sources.kafka.intake import Decoders, Intake
 from stream_monitor.sources.kafka.partitions import Partitions
+from stream_monitor.sources.kafka.pool import PATIENCE_S, Pool
 from stream_monitor.sources.kafka.rejections import Rejections
 from stream_monitor.status import KafkaStatus, Status
 from stream_monitor.throttle import THROTTLED
@@ -54,15 +55,19 @@ class TopicSource:
         subscription, stop = self._subscription, daemon.requests.stop
         self._daemon, self._pipeline = daemon, daemon.pipeline
         self._intake = Intake(daemon, self._pipeline, self._decoders, self._kafka, self._options.resample_s)
+        pool = Pool(topic, subscription.group, daemon.monitors) if (topic := subscription.cells_topic) else None
+        self._pool, self._stored = pool, {**self._intake.state, **({"pool": pool} if pool else {})}
         progress = Progress(subscription.topic)
         if self._state:
-            progress = self._state.load(self._pipeline, self._intake.state, subscription.topic, subscription.group)
+            progress = self._state.load(self._pipeline, self._stored, subscription.topic, subscription.group)
         self.status.waiting_for = "Kafka"
         with ExitStack() as clients:
             dead_letters = None
             if topic := subscription.dead_letter_topic:
                 dead_letters = DeadLetters(clients.enter_context(closing(Producer(self._connection, topic, stop))))
             self._rejections = Rejections(self.tally, self._kafka, self._options, dead_letters)
+            if pool:
+                clients.enter_context(closing(pool.connect(self._connection, stop)))
             member = self._state.member if self._state else None
             consumer = Consumer(self._connection, subscription.topic, subscription.group, member, stop)
             clients.enter_context(closing(consumer)).join()
@@ -76,7 +81,9 @@ class TopicSource:
         while self._daemon.heartbeat():
             try:
                 self._wait_for(partitions.follow())
-                if subscription.stop_at_end and not self.status.waiting_for and not self._kafka.is_catching_up:
+                is_read = not self.status.waiting_for and not self._kafka.is_catching_up
+                self._share_cells(consumer, partitions, is_read)
+                if subscription.stop_at_end and is_read and not self._waits_for_pool():
                     break
                 if time.monotonic() - self._committed_at >= COMMIT_EVERY_S:
                     is_due = time.monotonic() - self._checkpointed_at >= subscription.checkpoint_every_s
@@ -90,6 +97,17 @@ class TopicSource:
             self._commit(partitions, with_checkpoint=True)
         except UnavailableError as error:
             log.warning("the last commit failed, so the latest samples will be scored again: %s", error)
+
+    def _share_cells(self, consumer: Consumer, partitions: Partitions, is_read: bool) -> None:
+        if self._pool:
+            has_nothing = self._subscription.stop_at_end or self.status.is_stale or not self._pipeline.series_held
+            self._pool.exchange(consumer.assigned or (), consumer.partition_count, is_idle=is_read and has_nothing)
+        elif partitions.has_lost_some():
+            self._daemon.monitors.cells.health.expect_fewer()
+
+    def _waits_for_pool(self) -> bool:
+        """For the other daemons to end too, as their sums may yet raise alarms that are this one's to announce."""
+        return self._pool is not None and not self._pool.are_all_idle and self.status.silence_s < PATIENCE_S
 
     def _poll(self, consumer: Consumer, partitions: Partitions) -> None:
         if polled := consumer.poll(self._poll_size):
@@ -121,6 +139,8 @@ class TopicSource:
         self._intake.drain()
         self._daemon.flush()
         self._rejections.flush()
+        if self._pool:
+            self._pool.flush()
         self._committed_at = time.monotonic()
         if self._why_nothing_is_accepted():  # With the right settings, these can still be scored.
             return
@@ -129,5 +149,5 @@ class TopicSource:
         # 3. Save history and the online learners, with those offsets.
         if with_checkpoint and self._state:
             partitions.note_group_offsets()
-            self._state.save(self._pipeline, self._intake.state, partitions.progress)
+            self._state.save(self._pipeline, self._stored, partitions.progress)
             self._checkpointed_at = time.monotonic()
