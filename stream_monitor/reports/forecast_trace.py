@@ -10,7 +10,6 @@ from stream_monitor.reports.page import Section
 from throughput_core.accuracy import ADAPTIVE
 from throughput_core.cadence import spelled
 from throughput_core.jit import Array
-from throughput_core.samples import series_keys
 
 _POINTS = 80
 
@@ -24,7 +23,7 @@ class ForecastTrace:
         for seconds, (rows, measured, answers) in scores.forecasts.grades.items():
             trace = self._traces.get(seconds, np.empty((5, 0)))
             if len(rows) and trace.shape[1] < _POINTS:
-                series = series_keys(scores.samples)[rows]
+                series = scores.series[rows]
                 self._series = self._series or series[0]
                 more = np.vstack([scores.timing.elapsed[rows], measured, answers[-3:]])[:, series == self._series]
                 self._traces[seconds] = np.hstack([trace, more])[:, :_POINTS]

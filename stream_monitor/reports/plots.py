@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from stream_monitor.reports.tables import date
 from throughput_core.errors import printable
 from throughput_core.jit import Array
 
@@ -87,9 +88,14 @@ def lines(
     *,
     band: tuple[str, Array, Array] | None = None,
     alarm: Array | None = None,
+    dates: Array | None = None,
     note: str = "",
 ) -> Plot:
+    """`dates` are each point's epoch seconds, to label the axis with. They need not rise evenly."""
     axes = _axes(x[1], y_label)
+    if dates is not None:
+        labelled = np.unique(np.linspace(0, len(dates) - 1, 6).round().astype(int))
+        axes.set_xticks(x[0][labelled], [date(each).replace(" ", "\n") for each in dates[labelled]])
     if band:
         axes.fill_between(x[0], band[1], band[2], color="#009e73", alpha=0.2, linewidth=0, label=band[0])
     for place, (name, values) in enumerate(series.items()):

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 
 from replay.parsing.tally import Tally
+from stream_monitor.monitoring.events import FAULTS
 from stream_monitor.monitoring.monitors import Monitors
 from stream_monitor.monitoring.score_windows import ALL, Scope, Summary
 from stream_monitor.monitoring.sums import Group
@@ -62,15 +63,21 @@ class RunView:
         opening = f"Over the {whole.scored:,} of {counts.samples:,} samples that followed another of their UE,"
         hint = f" Most did not: {rule}." if whole.scored < counts.samples / 2 else ""
         if not own:
-            return f"{opening} the last value's MAE is {number(baseline.mae)} Mbit/s.{hint}"
+            return f"{opening} the last value's MAE is {number(baseline.mae)} Mbit/s.{self._faults()}{hint}"
         skill = own.skill(baseline) or 0
         against = f"{skill:.1%} lower than" if skill > 0 else "no better than"
+        alarms = self.monitors.events.counts["drift"]
         times = {0: "stayed off", 1: "came on once", 2: "came on twice"}
         return (
             f"{opening} the adaptive model's MAE is {number(own.mae)} Mbit/s, {against} "
             f"the last value's {number(baseline.mae)}, and the drift alarm "
-            f"{times.get(counts.drift_alarms, f'came on {counts.drift_alarms} times')}.{hint}"
+            f"{times.get(alarms, f'came on {alarms} times')}.{self._faults()}{hint}"
         )
+
+    def _faults(self) -> str:
+        counts = self.monitors.events.counts
+        raised = [f"{counts[name]:,} {name}" for name in FAULTS if counts[name]]
+        return f" Alarms on the network: {', '.join(raised)}." if raised else ""
 
     def _shortest_window(self) -> tuple[str, Summary]:
         windows = self.monitors.windows

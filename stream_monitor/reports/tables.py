@@ -1,6 +1,7 @@
 """Tables as plain text cells, so that the terminal and the reports show the same figures."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import msgspec
@@ -10,6 +11,7 @@ from throughput_core.forest.model import Settings
 
 FIGURE_COLUMNS = ("MAE (Mbit/s)", "RMSE (Mbit/s)", "NRMSE", "R²", "Error (%)")
 
+_FIRST_DATE_S, _LAST_DATE_S = 3e8, 1e11
 _SETTING_NAMES = {
     "learning_rate": "Learning rate",
     "trees": "Trees",
@@ -36,6 +38,16 @@ def number(value: float | None, digits: int = 2) -> str:
     if value is None or value != value:
         return "–"
     return f"{value:.{digits}f}" if value == 0 or abs(value) >= 10**-digits else f"{value:.2g}"
+
+
+def date(epoch_s: float) -> str:
+    """In UTC, or in seconds where a log counts from its own start.
+
+    >>> date(1_767_225_661), date(75)
+    ('2026-01-01 00:01:01', '75s')
+    """
+    is_date = _FIRST_DATE_S <= epoch_s < _LAST_DATE_S
+    return f"{datetime.fromtimestamp(epoch_s, UTC):%Y-%m-%d %H:%M:%S}" if is_date else f"{epoch_s:,.0f}s"
 
 
 def figure_cells(figures: Figures | None) -> list[str]:
