@@ -1,120 +1,46 @@
 """Builds dashboards/stream-monitor.json with Grafana's foundation SDK. `make dashboard` runs it."""
 
-import json
 from pathlib import Path
 
-from grafana_foundation_sdk.builders import bargauge, common, dashboard, prometheus, stat, timeseries
+from grafana_foundation_sdk.builders import dashboard
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
-from grafana_foundation_sdk.models import common as shapes
 from grafana_foundation_sdk.models import dashboard as models
+from panels import (
+    MBPS,
+    SHARE,
+    SOURCE,
+    WINDOW,
+    graph,
+    mae,
+    mbps,
+    metric,
+    normal_of_cells,
+    number,
+    of_cells,
+    of_feed,
+    of_radios,
+    per_second,
+    r2,
+    ranking,
+    skill,
+)
 
 OUTPUT = Path(__file__).with_name("dashboards") / "stream-monitor.json"
-SOURCE = models.DataSourceRef(type_val="prometheus", uid="${datasource}")
-MBPS, SHARE = "suffix: Mbit/s", "percentunit"
-COLOURS = {"last_value": "#9aa4af", "boosted": "#0072b2", "adaptive": "#009e73", "river": "#e69f00"}
+ADAPTIVE, ALL = 'predictor="adaptive"', 'scope="all"'
 
 
-def metric(name, *matchers):
-    return f"stream_monitor_{name}{{{', '.join(['instance=~' + json.dumps('$instance'), *matchers])}}}"
-
-
-def mbps(expression):
-    return f"({expression}) * 8 / 1e6"
-
-
-def summed(name, scope, by=""):
-    return f"sum by ({by}) (rate({metric(name + '_total', f'scope={json.dumps(scope)}')}[$window]))"
-
-
-def per_second(name, by=""):
-    return f"sum by ({by}) (rate({metric(name + '_total')}[$__rate_interval]))"
-
-
-def mae(scope):
-    errors = summed("absolute_error_bytes_per_second", scope, "predictor")
-    return f"{errors} / on () group_left () ({summed('scored_samples', scope)} > 0)"
-
-
-def skill(scope):
-    errors = summed("absolute_error_bytes_per_second", scope, "predictor")
-    baseline = metric("absolute_error_bytes_per_second_total", f'scope="{scope}"', 'predictor="last_value"')
-    return f"1 - {errors} / on () group_left () (sum(rate({baseline}[$window])) > 0)"
-
-
-def r2(scope):
-    measured, squared, count = (
-        summed(name, scope)
-        for name in ("measured_bytes_per_second", "squared_measured_bytes_per_second", "scored_samples")
-    )
-    errors = summed("squared_error_bytes_per_second", scope, "predictor")
-    return f"1 - {errors} / on () group_left () ({squared} - {measured} ^ 2 / {count} > 0)"
-
-
-def pooled(value, weight, by=""):
-    """A mean over replicas, each counting by its samples."""
-    labels = ", ".join(filter(None, ("job", "instance", by.removesuffix(", predictor"))))
-    weights = f"({value} * 0 + 1) * on ({labels}) group_left () {weight}"
-    return f"sum by ({by}) ({value} * on ({labels}) group_left () {weight}) / (sum by ({by}) ({weights}) > 0)"
-
-
-WINDOW = 'window="$window"'
-SAMPLES = metric("window_samples", WINDOW, 'scope="all"')
-
-
-def of_feed(name):
-    return pooled(metric(name, WINDOW), SAMPLES)
-
-
-def of_radios(name, by, *matchers):
-    return mbps(
-        pooled(metric(f"radio_{name}_bytes_per_second", WINDOW, *matchers), metric("radio_samples", WINDOW), by)
-    )
-
-
-def of_cells(name, *matchers):
-    return mbps(pooled(metric(f"cell_{name}_bytes_per_second", *matchers), metric("cell_samples"), "cell_id"))
-
-
-def panel(builder, title, unit, queries, width, description, instant=False):
-    builder = builder.title(title).description(description).datasource(SOURCE).unit(unit).span(width)
-    for letter, (legend, expression) in zip("ABCD", queries.items(), strict=False):
-        query = prometheus.Dataquery().ref_id(letter).expr(expression).legend_format(legend)
-        builder = builder.with_target(query.instant() if instant else query.range())
-    return builder
-
-
-def number(title, unit, expression, description, bad_from=None):
-    steps = [models.Threshold(color="text" if bad_from is None else "green")]
-    steps += [] if bad_from is None else [models.Threshold(bad_from, "red")]
-    limits = dashboard.ThresholdsConfig().mode(models.ThresholdsMode.ABSOLUTE).steps(steps)
-    return panel(stat.Panel().height(4).thresholds(limits), title, unit, {"": expression}, 6, description, instant=True)
-
-
-def graph(title, unit, queries, description, width=8):
-    builder = timeseries.Panel().height(8).legend(common.VizLegendOptions().show_legend(True))
-    for name, colour in COLOURS.items():
-        builder.override_by_name(name, [models.DynamicConfigValue("color", {"mode": "fixed", "fixedColor": colour})])
-    return panel(builder, title, unit, queries, width, description)
-
-
-def ranking(title, unit, legend, expression, description):
-    builder = bargauge.Panel().height(8).orientation(shapes.VizOrientation.HORIZONTAL).min(0)
-    builder.color_scheme(dashboard.FieldColor().mode(models.FieldColorModeId.FIXED).fixed_color(COLOURS["boosted"]))
-    return panel(builder, title, unit, {legend: expression}, 8, description, instant=True)
-
-
-def quality(scope, suffix):
+def quality(scope):
     name = "{{predictor}}"
     return [
         graph(
-            f"Skill{suffix}",
+            "Skill",
             SHARE,
             {name: skill(scope)},
             "The share of the last value's MAE that is saved. Below 0 is worse.",
         ),
-        graph(f"MAE{suffix}", MBPS, {name: mbps(mae(scope))}, "Errors fall with throughput, so read skill first."),
+        graph("MAE", MBPS, {name: mbps(mae(scope))}, "Errors fall with throughput, so read skill first."),
         graph(
-            f"R²{suffix}",
+            "R²",
             "none",
             {name: r2(scope)},
             "R² mostly measures how UEs differ: compare with the last value's.",
@@ -148,7 +74,52 @@ def forecasts():
     ]
 
 
+def network():
+    chosen, cell = 'cell_id=~"$cell"', "{{cell_id}}"
+    rates = {
+        name: mbps(f"avg({metric(f'network_{series}_bytes_per_second')})")
+        for name, series in (("now", "throughput"), ("normal", "level"))
+    }
+    at_fault = f"max by (state) ({metric('cells_at_fault')})"
+    alarms = {"{{cell_id}} {{state}}: {{cause}}": f"max by (cell_id, state, cause) ({metric('cell_alarm')})"}
+    return [
+        number("Network at fault", "bool_yes_no", f"max({metric('network_degraded')})", "Most UEs at once.", 1),
+        number("Cells at fault", "none", f"sum({at_fault})", "Degraded, collapsed or silent.", 1),
+        number("Model drifting", "bool_yes_no", f"max({metric('drift')})", "It no longer fits the feed.", 1),
+        number(
+            "Skill of adaptive", SHARE, f"avg({metric('skill', ADAPTIVE, WINDOW, ALL)})", "Below 0, use last_value."
+        ),
+        graph("The network against its normal", MBPS, rates, "What active UEs get, each counting once.", 12),
+        graph(
+            "The chosen cell against its normal",
+            MBPS,
+            {cell: of_cells("throughput", chosen), f"{cell} normal": normal_of_cells(chosen)},
+            "A cell is exported while it is at fault or among the worst, and always with --watch-cell.",
+            12,
+        ),
+        graph("Which cells are at fault, and why", "none", alarms, "1 while it lasts.", 12),
+        ranking(
+            "Cells that fall furthest short",
+            SHARE,
+            cell,
+            f"sort_desc(topk(10, 1 - {of_cells('throughput')} / ({normal_of_cells()} > 0)))",
+            "Of their own normal.",
+            12,
+        ),
+    ]
+
+
+def river():
+    signals = {"trees replaced": per_second("river_drifts"), "warnings": per_second("river_warnings")}
+    return [
+        graph("MAE on the samples that River saw", MBPS, {"{{predictor}}": mbps(mae("river"))}, "It starts cold."),
+        graph("River's share", SHARE, {"share": of_feed("river_share_ratio")}, "It follows only some UEs."),
+        graph("River's own signals", "short", signals, "Each second. These are routine, and no alarm."),
+    ]
+
+
 def rows():
+    yield "Is the network well, and can the model be trusted?", network()
     yield (
         "Is the feed alive?",
         [
@@ -179,8 +150,7 @@ def rows():
     yield (
         "Is the model still good?",
         [
-            *quality("all", ""),
-            *quality("river", " on the samples that River saw"),
+            *quality("all"),
             graph(
                 "Interval coverage", SHARE, {"inside": of_feed("interval_coverage_ratio")}, "It should stay near 90%."
             ),
@@ -195,12 +165,6 @@ def rows():
                 MBPS,
                 {"mean": mbps(of_feed("interval_width_bytes_per_second"))},
                 "From lower to upper.",
-            ),
-            graph(
-                "River's share",
-                SHARE,
-                {"share": of_feed("river_share_ratio")},
-                "River is slow, so it follows only some UEs.",
             ),
         ],
     )
@@ -241,57 +205,34 @@ def rows():
                 {"{{input}}": f"max by (input) ({metric('input_missing')})"},
                 "1 while the feed lacks it.",
             ),
-            graph(
-                "River's own signals",
-                "short",
-                {"trees replaced": per_second("river_drifts"), "warnings": per_second("river_warnings")},
-                "Each second. These are routine, and no alarm.",
-            ),
         ],
     )
-    adaptive = 'predictor="adaptive"'
+    relative_error = f"{of_cells('mae', ADAPTIVE)} / ({of_cells('throughput')} > 0)"
     yield (
         "Where is it worst?",
         [
             ranking(
-                "Cells that deliver least",
-                MBPS,
-                "{{cell_id}}",
-                f"sort(bottomk(10, {of_cells('throughput')}))",
-                "To their active UEs.",
-            ),
-            ranking(
                 "Cells predicted worst",
-                MBPS,
+                SHARE,
                 "{{cell_id}}",
-                f"sort_desc(topk(10, {of_cells('mae', adaptive)}))",
-                "MAE of adaptive.",
-            ),
-            graph(
-                "Collapsed cells",
-                "none",
-                {
-                    "all (worst daemon)": f"max({metric('collapsed_cells')})",
-                    "{{cell_id}}": f"max by (cell_id) ({metric('cell_collapsed')}) > 0",
-                },
-                "Their active UEs get far less than the cell's own level.",
+                f"sort_desc(topk(10, {relative_error}))",
+                "MAE of adaptive, over what their active UEs get.",
             ),
             graph(
                 "Throughput by radio type",
                 MBPS,
                 {"{{radio_type}}": of_radios("throughput", "radio_type")},
                 "The mean.",
-                12,
             ),
             graph(
                 "MAE by radio type",
                 MBPS,
                 {"{{radio_type}} {{predictor}}": of_radios("mae", "radio_type, predictor")},
                 "Beside the last value's.",
-                12,
             ),
         ],
     )
+    yield "How does River compare?", river()
     instance = "{{instance}}"
     yield (
         "Is the daemon keeping up?",
@@ -331,7 +272,9 @@ def build():
     def chosen(value):
         return models.VariableOption(selected=True, text=value, value=value)
 
-    instances = label_variable("instance", "label_values(stream_monitor_ready, instance)")
+    jobs = label_variable("job", "label_values(stream_monitor_ready, job)")
+    instances = label_variable("instance", 'label_values(stream_monitor_ready{job=~"$job"}, instance)')
+    cells = label_variable("cell", 'label_values(stream_monitor_cell_collapsed{job=~"$job"}, cell_id)')
     board = (
         dashboard.Dashboard("stream-monitor")
         .uid("stream-monitor")
@@ -339,7 +282,9 @@ def build():
         .refresh("30s")
         .tooltip(models.DashboardCursorSync.CROSSHAIR)
         .with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
+        .with_variable(jobs.include_all(True).all_value(".+").current(chosen("$__all")))
         .with_variable(instances.multi(True).include_all(True).all_value(".+").current(chosen("$__all")))
+        .with_variable(cells.multi(True))
         .with_variable(
             label_variable("window", "label_values(stream_monitor_window_samples, window)").current(chosen("5m"))
         )

@@ -1,5 +1,14 @@
 # Each alert has a section of its name in docs/runbook.md.
 groups:
+  # Where the alerts' links point. Put your own addresses here.
+  - name: stream-monitor-links
+    rules:
+      - record: stream_monitor:links
+        expr: vector(1)
+        labels:
+          dashboard: http://localhost:3000/d/stream-monitor
+          runbook: docs/runbook.md
+
   - name: stream-monitor-feed
     rules:
       # A daemon is known by its job's name, or by the metrics that it has served this week.
@@ -13,7 +22,10 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: A daemon cannot be scraped.
-          runbook: docs/runbook.md#streammonitordown
+          description: >-
+            Prometheus gets no answer from {{ or $labels.instance "any daemon" }}.
+          runbook: '{{ range query "stream_monitor:links" }}{{ .Labels.runbook }}{{ end }}#streammonitordown'
+          dashboard: &dashboard '{{ range query "stream_monitor:links" }}{{ .Labels.dashboard }}{{ end }}?var-job={{ urlquery $labels.job }}'
 
       - alert: StreamMonitorNotReady
         expr: stream_monitor_ready == 0
@@ -21,7 +33,10 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: A daemon is waiting for Kafka, or for an output.
-          runbook: docs/runbook.md#streammonitornotready
+          description: >-
+            /readyz on {{ $labels.instance }} says what it waits for.
+          runbook: '{{ range query "stream_monitor:links" }}{{ .Labels.runbook }}{{ end }}#streammonitornotready'
+          dashboard: *dashboard
 
       # The least age, as a spare daemon without partitions hears nothing.
       - alert: StreamMonitorFeedSilent
@@ -32,7 +47,10 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No daemon has had a sample for five minutes, or for two steps of a slow feed.
-          runbook: docs/runbook.md#streammonitorfeedsilent
+          description: >-
+            The last sample came {{ humanizeDuration $value }} ago.
+          runbook: '{{ range query "stream_monitor:links" }}{{ .Labels.runbook }}{{ end }}#streammonitorfeedsilent'
+          dashboard: *dashboard
 
       - alert: StreamMonitorLagGrowing
         expr: |
@@ -42,7 +60,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The daemons are falling behind the feed.
-          runbook: docs/runbook.md#streammonitorlaggrowing
+          description: >-
+            {{ humanize $value }} messages wait and their number grows; normally it is near 0.
+          runbook: '{{ range query "stream_monitor:links" }}{{ .Labels.runbook }}{{ end }}#streammonitorlaggrowing'
+          dashboard: *dashboard
 
       # Not increase(): a daemon finds the loss as it starts, before its first scrape.
       - alert: StreamMonitorSamplesLost
@@ -53,7 +74,10 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Retention deleted messages before they were read.
-          runbook: docs/runbook.md#streammonitorsampleslost
+          description: >-
+            {{ humanize $value }} messages were lost since the daemon started.
+          runbook: '{{ range query "stream_monitor:links" }}{{ .Labels.runbook }}{{ end }}#streammonitorsampleslost'
+          dashboard: *dashboard
 
       - alert: StreamMonitorManyRejected
         expr: |
@@ -69,7 +93,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: More than one sample in fifty is rejected.
-          runbook: docs/runbook.md#streammonitormanyrejected
+          description: >-
+            {{ printf "%.3g" $value }} a second are rejected, mostly as
+            {{ range printf "topk(1, sum by (reason) (rate(stream_monitor_rejected_samples_total{job=%q}[3h])))" $labels.job | query }}{{ .Labels.reason }}{{ end }}.
+          runbook: '{{ range query "stream_monitor:links" }}{{ .Labels.runbook }}{{ end }}#streammonitormanyrejected'
+          dashboard: *dashboard
 
   # These hold back while a backlog is read, as they would describe the past.
   - name: stream-monitor-quality
@@ -80,7 +108,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The model no longer fits the feed.
-          runbook: docs/runbook.md#streammonitordrift
+          description: >-
+            Reasons:{{ range printf "stream_monitor_drift_reason{job=%q,instance=%q} == 1" $labels.job $labels.instance | query }} {{ .Labels.reason }}{{ end }}.
+            Its error is {{ range printf "stream_monitor_drift_error_ratio{job=%q,instance=%q}" $labels.job $labels.instance | query }}{{ printf "%.3g" .Value }}{{ end }}
+            times the last value's, with a limit of
+            {{ range printf "stream_monitor_drift_error_limit_ratio{job=%q,instance=%q}" $labels.job $labels.instance | query }}{{ printf "%.3g" .Value }}{{ end }}.
+          runbook: '{{ range query "stream_monitor:links" }}{{ .Labels.runbook }}{{ end }}#streammonitordrift'
+          dashboard: *dashboard
 
       # Five minutes hold too little of a slow feed, so there it must be so in every window.
       - alert: StreamMonitorWorseThanLastValue
@@ -97,15 +131,80 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The adaptive model predicts worse than repeating the last value.
-          runbook: docs/runbook.md#streammonitorworsethanlastvalue
+          description: >-
+            Its skill is
+            {{ range printf "max(stream_monitor_skill{job=%q,scope=`all`,predictor=`adaptive`})" $labels.job | query }}{{ printf "%.3g" .Value }}{{ end }};
+            normally it is above 0.
+          runbook: '{{ range query "stream_monitor:links" }}{{ .Labels.runbook }}{{ end }}#streammonitorworsethanlastvalue'
+          dashboard: *dashboard
 
+  - name: stream-monitor-network
+    rules:
+      - alert: StreamMonitorNetworkDegraded
+        expr: |
+          max by (job) (stream_monitor_network_degraded == 1 unless on (job, instance) stream_monitor_catching_up == 1)
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: Most of the network's UEs get far less than normal, or have gone idle.
+          description: >-
+            Active UEs get
+            {{ range printf "avg(stream_monitor_network_throughput_bytes_per_second{job=%q} or on (instance) 0 * stream_monitor_network_alarm{job=%q}) * 8e-6" $labels.job $labels.job | query }}{{ printf "%.3g" .Value }}{{ end }}
+            Mbit/s, and normally
+            {{ range printf "avg(stream_monitor_network_level_bytes_per_second{job=%q}) * 8e-6" $labels.job | query }}{{ printf "%.3g" .Value }}{{ end }}.
+            Likely cause:
+            {{ range printf "topk(1, stream_monitor_network_alarm{job=%q})" $labels.job | query }}{{ .Labels.cause }}{{ end }}.
+          runbook: '{{ range query "stream_monitor:links" }}{{ .Labels.runbook }}{{ end }}#streammonitornetworkdegraded'
+          dashboard: *dashboard
+
+      # The network's alert holds these back.
       - alert: StreamMonitorCellCollapsed
         expr: |
           max by (job, cell_id) (
             stream_monitor_cell_collapsed == 1 unless on (job, instance) stream_monitor_catching_up == 1
           )
+          unless on (job) stream_monitor_network_degraded == 1
         for: 1m
         labels: {severity: warning}
         annotations:
           summary: A cell's active UEs get far less than it lately gave.
-          runbook: docs/runbook.md#streammonitorcellcollapsed
+          description: &cell-figures >-
+            Its active UEs get
+            {{ range printf "avg(stream_monitor_cell_throughput_bytes_per_second{job=%q,cell_id=%q}) * 8e-6" $labels.job $labels.cell_id | query }}{{ printf "%.3g" .Value }}{{ end }}
+            Mbit/s, and normally
+            {{ range printf "avg(stream_monitor_cell_level_bytes_per_second{job=%q,cell_id=%q}) * 8e-6" $labels.job $labels.cell_id | query }}{{ printf "%.3g" .Value }}{{ end }}.
+            Likely cause:
+            {{ range printf "topk(1, stream_monitor_cell_alarm{job=%q,cell_id=%q})" $labels.job $labels.cell_id | query }}{{ .Labels.cause }}{{ end }}.
+          runbook: '{{ range query "stream_monitor:links" }}{{ .Labels.runbook }}{{ end }}#streammonitorcellcollapsed'
+          dashboard: &cell-dashboard '{{ range query "stream_monitor:links" }}{{ .Labels.dashboard }}{{ end }}?var-job={{ urlquery $labels.job }}&var-cell={{ urlquery $labels.cell_id }}'
+
+      - alert: StreamMonitorCellDegraded
+        expr: |
+          max by (job, cell_id) (
+            stream_monitor_cell_alarm{state="degraded"} == 1 unless on (job, instance) stream_monitor_catching_up == 1
+          )
+          unless on (job) stream_monitor_network_degraded == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A cell's active UEs get clearly less than normal.
+          description: *cell-figures
+          runbook: '{{ range query "stream_monitor:links" }}{{ .Labels.runbook }}{{ end }}#streammonitorcelldegraded'
+          dashboard: *cell-dashboard
+
+      - alert: StreamMonitorCellSilent
+        expr: |
+          max by (job, cell_id) (
+            stream_monitor_cell_alarm{state="silent"} == 1 unless on (job, instance) stream_monitor_catching_up == 1
+          )
+          unless on (job) stream_monitor_network_degraded == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A cell that is normally busy has no active UEs.
+          description: >-
+            It has next to none, and normally
+            {{ range printf "max(stream_monitor_cell_usual_ues{job=%q,cell_id=%q})" $labels.job $labels.cell_id | query }}{{ printf "%.3g" .Value }}{{ end }}.
+            The rest of the feed is alive.
+          runbook: '{{ range query "stream_monitor:links" }}{{ .Labels.runbook }}{{ end }}#streammonitorcellsilent'
+          dashboard: *cell-dashboard

@@ -27,13 +27,15 @@ def test_prometheus_accepts_the_configuration_and_each_alert_fires_and_stays_qui
     tested = {(check["alertname"], bool(check["exp_alerts"])) for case in cases for check in case["alert_rule_test"]}
     runbook = (ROOT / "docs/runbook.md").read_text()
     for group in yaml.safe_load((DEPLOY / "prometheus/alerts.yml").read_text())["groups"]:
-        for rule in group["rules"]:
+        for rule in (each for each in group["rules"] if "alert" in each):
+            assert {"summary", "description", "runbook", "dashboard"} == rule["annotations"].keys()
             assert {(rule["alert"], True), (rule["alert"], False)} <= tested
             assert f"## {rule['alert']}\n" in runbook
             assert rule["for"] and rule["labels"]["severity"] and "r2" not in rule["expr"]
 
 
-def test_the_dashboard_file_is_what_its_script_builds():
+def test_the_dashboard_file_is_what_its_script_builds(monkeypatch):
+    monkeypatch.syspath_prepend(DEPLOY / "grafana")
     script = runpy.run_path(DEPLOY / "grafana/build_dashboard.py")
     assert script["OUTPUT"].read_text("utf-8") == script["build"](), "run make dashboard"
 
