@@ -2,14 +2,17 @@
 
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
 from harness.product import read_scores
 from replay.logs import Logs
-from stream_monitor.checkpoint import StateFolder
+from stream_monitor.checkpoint import FORMAT, StateFolder
+from stream_monitor.outputs.forecasts import forecast_rows
 from stream_monitor.outputs.scores import SCORE_NAMES
 from stream_monitor.sources.kafka.ue_partitions import UePartitions
 from tests.support import damaged_copies, process, service
@@ -80,3 +83,25 @@ def test_a_state_folder_that_others_can_write_is_refused(tmp_path):
     tmp_path.chmod(0o777)
     with pytest.raises(UserError, match="writable by no other"):
         StateFolder(tmp_path)
+
+
+def test_open_forecasts_and_what_they_had_taught_go_on_as_they_would_have(tmp_path):
+    release = Path(__file__).with_name("v2")
+    shutil.copy(release / "checkpoint", tmp_path)
+    daemon, *_ = restarted(tmp_path, Model.load(release / "simulated.model"), publishes_forecasts=True)
+    made = forecast_rows(process(daemon, Logs([release / "recording"]).read_all()), {}).to_pandas()
+    names = ["horizon_s", "boosted", "adaptive", "lower", "upper"]
+    np.testing.assert_allclose(made[names], read_scores(release / "forecasts.csv")[names], rtol=1e-4)
+
+
+def test_a_released_checkpoints_cells_keep_their_levels_and_collapses(tmp_path):
+    release = Path(__file__).with_name("v1")
+    with FORMAT.read(release / "checkpoint") as (_, json, arrays):
+        rows = arrays["cells.table.rows"]
+        rows["is_collapsed"][1] = True
+    with (tmp_path / "checkpoint").open("wb") as file:
+        replace(FORMAT, version=1).write(file, msgspec.json.decode(json), arrays)
+    health = restarted(tmp_path, Model.load(release / "simulated.model"))[0].monitors.cells.health
+    standings = [health.standing(slot) for slot in range(1, len(rows))]
+    assert [each.normal_mbps or 0 for each in standings] == pytest.approx(rows["level"][1:]) and rows["level"].any()
+    assert [each.state for each in standings[:2]] == ["collapsed", None]
