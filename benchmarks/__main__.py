@@ -3,7 +3,20 @@ import os
 import platform
 import sys
 
-ALL = ("accuracy", "forecasts", "forest", "files", "online", "reading", "training", "feeds", "faults", "memory", "soak")
+ALL = (
+    "accuracy",
+    "forecasts",
+    "alarms",
+    "forest",
+    "files",
+    "online",
+    "reading",
+    "training",
+    "feeds",
+    "faults",
+    "memory",
+    "soak",
+)
 
 if unknown := set(sys.argv[1:]) - set(ALL):
     sys.exit(f"no benchmark is called {', '.join(unknown)}; choose from {', '.join(ALL)}")

@@ -62,7 +62,7 @@ def alarms(rows, output):
         steps = rows["time"].diff().where(rows["ue_id"] == rows["ue_id"].shift(), 1)
         text = f", first after {steps[: raised.argmax() + 1].sum():.0f} s"
     print(f"  alarms {raised.sum()}{text}, on for {rows['drift'].mean():.1%}; plain ADWIN {detections};", end=" ")
-    print(f"cells flagged: {'some' if 'has collapsed' in output else 'none'}")
+    print(f"cell alarms {output.count('WARNING cell ')}")
 
 
 def other_cadences():

@@ -152,7 +152,9 @@ class Broker:
                 sent.get(60)
 
     def read(self, topic):
-        with closing(KafkaConsumer(bootstrap_servers=self.address, auto_offset_reset="earliest")) as consumer:
+        with closing(
+            KafkaConsumer(bootstrap_servers=self.address, auto_offset_reset="earliest", enable_auto_commit=False)
+        ) as consumer:
             partitions = [TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic)]
             consumer.assign(partitions)
             records, count = [], sum(consumer.end_offsets(partitions).values())

@@ -6,9 +6,12 @@ import re
 import shutil
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from prometheus_client import generate_latest
 
+from harness.fleets import START
 from harness.product import Metrics
 from replay.logs import Logs
 from stream_monitor.service import Service
@@ -64,3 +67,21 @@ def process(service, samples):
 
 def scrape(service):
     return Metrics(generate_latest(service.registry).decode())
+
+
+def steady_fleet(cells=8, ues=10, seconds=1200, step_s=2):
+    """Simulated: every UE gets about 50 Mbit/s."""
+    times, ue = (
+        each.ravel() for each in np.meshgrid(np.arange(0.0, seconds, step_s), range(cells * ues), indexing="ij")
+    )
+    return pd.DataFrame(
+        {
+            "ue_id": pd.Categorical.from_codes(ue, [f"ue-{k}" for k in range(cells * ues)]),
+            "cell_id": pd.Categorical.from_codes(ue // ues, [f"cell-{k}" for k in range(cells)]),
+            "time": START + times,
+            "throughput_mbps": np.random.default_rng(0).gamma(25, 2, len(ue)).round(2),
+            "rsrp_dbm": -90.0,
+            "sinr_db": 15.0,
+            "radio_type": "5G",
+        }
+    )

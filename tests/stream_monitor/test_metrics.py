@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from sklearn import metrics as stock
 
+from harness.fleets import as_samples, with_fault
 from harness.product import BYTES_PER_MBIT, Running, read_scores, wait_for
 from stream_monitor.status import KafkaStatus, Status
-from tests.support import ROOT, process, program, scrape, service
+from tests.support import ROOT, process, program, scrape, service, steady_fleet
 from throughput_core.samples import numbers, with_column
 from throughput_core.wire import csv_lines
 
@@ -69,11 +70,14 @@ def test_promtool_is_content_and_the_reference_lists_exactly_what_is_exported(mo
     daemon = service(model, Status(kafka=KafkaStatus()), river="auto", windows=["1h"])
     daemon.view.tally.impossible_readings["cqi"] += 1
     process(daemon, with_column(feed, "active", np.arange(len(feed)) % 2 == 0))
+    faulty = service()
+    process(faulty, as_samples(with_fault(with_fault(steady_fleet(), ["cell-1"], 500, 0.1), None, 900, 0.4)))
     metrics = scrape(daemon)
+    metrics.samples += (others := scrape(faulty)).samples
     lint = subprocess.run([program("promtool"), "check", "metrics"], input=metrics.text, capture_output=True, text=True)
     assert (lint.returncode, lint.stderr) == (0, "")
 
-    meanings = dict(re.findall(r"# HELP (\S+) (.*)", metrics.text))
+    meanings = dict(re.findall(r"# HELP (\S+) (.*)", metrics.text + others.text))
     exported = {
         (each.name.removeprefix("stream_monitor_"), ", ".join(sorted(each.labels)), meanings[each.name])
         for each in metrics.samples

@@ -2,14 +2,16 @@ from dataclasses import replace
 
 import msgspec
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
+import stream_monitor as sm
 from batch_trainer.data.dataset import Dataset
 from batch_trainer.fitting.training import train
 from replay.playback import as_fleet
 from replay.simulator import simulate
-from tests.support import process, scrape, service
+from tests.support import process, real_logs, scrape, service
 from throughput_core.forest.model import FORMAT, Model
 from throughput_core.samples import concatenate, numbers, with_column
 
@@ -43,7 +45,7 @@ def test_the_alarm_comes_on_within_five_minutes_with_its_reason_and_clears(model
     scores = process(daemon, changed(simulate(ues, 1100, seed=4), name, change))
     alarmed = scores.timing.elapsed[scores.drift == 1]
     assert 340 < alarmed.min() < 600 and 700 < alarmed.max() < 1000
-    assert daemon.monitors.counts.drift_alarms == 1
+    assert daemon.monitors.events.counts["drift"] == 1
     assert reason in caplog.text and "Cells most affected: simulated-cell" in caplog.text
 
 
@@ -55,37 +57,11 @@ def test_the_alarm_is_as_quick_on_a_feed_that_reports_seldom(model, ues, every_s
     assert times[process(service(model), samples).drift == 1].min() < 300
 
 
-@pytest.mark.parametrize("at", [5, 40, 400])
-def test_one_absurd_sample_does_not_make_a_healthy_cell_look_collapsed(at):
-    times, daemon = np.arange(1500.0), service()
-    columns = {"ue_id": ["a"] * 1500, "cell_id": ["c"] * 1500, "time": times}
-    daemon.pipeline.process(pa.record_batch(columns | {"throughput_mbps": np.where(times == at, 19_000, 5.0)}), times)
-    assert daemon.monitors.cells.collapses == 0
-
-
 def test_the_alarm_stays_quiet_on_a_steady_fleet(model, feed):
     daemon = service(model)
     for played in as_fleet(feed, 1000):
         process(daemon, played.samples)
-    assert (daemon.monitors.counts.samples, daemon.monitors.counts.drift_alarms) == (400_000, 0)
-
-
-def test_one_small_cell_among_50_000_is_flagged_and_idle_ues_are_no_outage():
-    daemon = service(watched_cells=["cell-9"])
-    names, random, flagged_at = pa.array([f"cell-{k}" for k in range(50_000)]), np.random.default_rng(0), []
-    for second in range(0, 480, 2):
-        rates, active = random.gamma(4, 10, len(names)), np.ones(len(names), bool)
-        if 120 <= second < 400:
-            rates[7], rates[8], active[8] = 1.0, 0.0, False
-        columns = {"ue_id": names, "cell_id": names, "time": np.full(len(names), float(second)), "active": active}
-        process(daemon, pa.record_batch(columns | {"throughput_mbps": rates}))
-        if daemon.monitors.cells.collapses and not flagged_at:
-            flagged_at, metrics = [second], scrape(daemon)
-    assert flagged_at[0] - 120 < 300 and daemon.monitors.cells.collapses == 1
-    assert [each.labels["cell_id"] for each in metrics.named("cell_collapsed") if each.value] == ["cell-7"]
-    assert metrics("cells") == 50_000 and metrics("cell_samples", cell_id="cell-9")
-    assert len(metrics.samples) < 5000
-    assert scrape(daemon)("collapsed_cells") == 0
+    assert (daemon.monitors.counts.samples, daemon.monitors.events.counts["drift"]) == (400_000, 0)
 
 
 def test_a_feed_that_lacks_an_input_is_reported(model, feed, caplog):
@@ -110,3 +86,34 @@ def test_the_alarm_stays_quiet_on_the_predictable_feed_that_the_model_was_traine
     daemon = service(model)
     assert not daemon.pipeline.process(samples, times).drift.any()
     assert daemon.monitors.drift.read().error_ratio == pytest.approx(model.info.held_out_error_ratio, rel=0.1)
+
+
+def test_each_change_of_the_alarm_is_an_event_also_when_a_new_model_ends_it(model, training):
+    daemon = service(model)
+    scores = process(daemon, changed(simulate(1, 1100, seed=4), "throughput_mbps", lambda values, _: values * 20))
+    changes = numbers(scores.samples, "time")[np.flatnonzero(np.diff(scores.drift)) + 1].tolist()
+    events = daemon.monitors.events.take()
+    assert [(each.event, each.time) for each in events] == list(zip(["drift", "drift_recovered"], changes, strict=True))
+    assert "throughput_range" in events[0].reasons and events[0].model == model.identity
+
+    process(
+        daemon := service(model), changed(simulate(1, 650, seed=4), "throughput_mbps", lambda values, _: values * 20)
+    )
+    daemon.pipeline.use(replace(model))
+    assert [each.event for each in daemon.monitors.events.take()] == ["drift", "drift_recovered"]
+
+
+def test_the_limits_hold_short_runs_at_odd_levels_and_steps_that_training_had():
+    random, runs = np.random.default_rng(0), []
+    for run in range(400):
+        step, level = (4, 0.02) if run % 100 < 3 else (1, 50)
+        times = np.repeat(np.arange(20.0) * step, 2)
+        runs.append(pd.DataFrame({"ue_id": str(run), "time": times, "throughput_mbps": random.gamma(9, level, 40)}))
+    log = pd.concat(runs)
+    assert sm.score(sm.train(log, trials=1, horizons=[]), log, river="off")["drift"].mean() < 0.02
+
+
+@pytest.mark.parametrize("name", ["ucc-5g/video", "lumos5g/4g.csv", "5gophers/all-carriers.csv"])
+def test_a_real_log_replayed_under_its_own_model_has_hardly_any_drift(name):
+    model = sm.train(real_logs(name), trials=1, horizons=[])
+    assert sm.score(model, real_logs(name), river="off")["drift"].mean() < 0.02
