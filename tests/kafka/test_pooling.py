@@ -3,6 +3,7 @@
 import json
 from contextlib import ExitStack
 
+import numpy as np
 import pytest
 
 from harness.fleets import START, as_samples, with_fault
@@ -16,6 +17,7 @@ from tests.support import process, service, steady_fleet
 def fleet():
     """With eight UEs in a cell, none of three daemons could tell its silence alone."""
     fleet = with_fault(steady_fleet(cells=12, ues=8, seconds=2400, step_s=5), ["cell-1", "cell-5"], 600, 0.05, 1000)
+    fleet["time"] += np.random.default_rng(0).uniform(0, 0.4, len(fleet)).round(3)  # Each measures another cadence.
     return with_fault(with_fault(fleet, ["cell-2", "cell-7"], 700, None, 1300), None, 1600, 0.4, 2000)
 
 

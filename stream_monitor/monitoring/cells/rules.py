@@ -7,6 +7,7 @@ from throughput_core.cadence import SLOW_FROM_S, Cadence
 from throughput_core.jit import shared
 
 LONGEST_WINDOW = 4
+_USUAL_STEPS_S = (10, 15, 20, 30, 60, 120, 300, 600, 900, 1800, 3600)
 
 
 class Rules(NamedTuple):
@@ -24,20 +25,31 @@ class Rules(NamedTuple):
 
     @classmethod
     def of(cls, cadence: Cadence, sensitivity: float = 1.0, floor_mbps: float | None = None) -> "Rules":
-        period = cadence.cell_period_s
+        step_s = _usual(cadence.step_s)
+        period = Cadence.of(step_s).cell_period_s
         return cls(
             period_s=period,
-            shift_s=cadence.step_s / 2,
+            shift_s=step_s / 2,
             lateness_s=cadence.lateness_s,
             window=LONGEST_WINDOW if period <= 300 else 2,
             recent_rate=min(period / 330, 1 / 10 if period <= 300 else 1 / 4),
             normal_rate=min(period / 5400, 1 / 8),
             ageing=max(round(1200 / period), 4),
             forget_s=6 * cadence.expiry_s,
-            is_slow=cadence.step_s >= SLOW_FROM_S,
+            is_slow=step_s >= SLOW_FROM_S,
             sensitivity=float(sensitivity),
             floor_mbps=float(floor_mbps or 0),
         )
+
+
+def _usual(step_s: float) -> float:
+    """Daemons that measure a jittery feed differ a little, and must still have the same periods.
+
+    >>> [_usual(each) for each in (0.25, 0.996, 5, 59.7, 961)]
+    [1.0, 1.0, 1.0, 60.0, 960.0]
+    """
+    near = (usual for usual in _USUAL_STEPS_S if abs(step_s - usual) <= 0.05 * usual)
+    return float(next(near, 1 if step_s < _USUAL_STEPS_S[0] else f"{step_s:.2g}"))
 
 
 @shared

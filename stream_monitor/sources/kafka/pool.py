@@ -7,6 +7,7 @@ partition which its cell hashes to; the others keep it until they hear that it w
 
 import logging
 import math
+import statistics
 import threading
 import time
 import zlib
@@ -18,6 +19,7 @@ import numpy as np
 import pyarrow as pa
 
 from stream_monitor.monitoring.cells.periods import OpenPeriods
+from stream_monitor.monitoring.cells.rules import period_end
 from stream_monitor.monitoring.events import Event
 from stream_monitor.monitoring.monitors import Monitors
 from stream_monitor.sources.kafka.pool_messages import Report, Sums, as_periods, as_sums, decode
@@ -126,6 +128,8 @@ class Pool(Stored):
             with self._monitors.lock:
                 periods = as_periods(parts)
                 self._cells.table.enrol(periods["cell"].copy(), pa.array([part.cell_id for part in parts], pa.string()))
+            rules = self._cells.health.rules  # A daemon that is still measuring the cadence may have other periods.
+            periods["end"] = [period_end(end - rules.period_s / 2, rules) for end in periods["end"].tolist()]
             self._open.add(periods)
 
     def _hear(self, report: Report, partition: int, at: float) -> None:
@@ -148,10 +152,12 @@ class Pool(Stored):
     def _judge(self, partition_count: int) -> None:
         if not (progress := self._progress(partition_count)):
             return
-        health, furthest = self._cells.health, max(each.sent_through for each in progress)
+        # Not the furthest, which may be a daemon whose few UEs have a wrong clock.
+        known = [each.sent_through for each in progress if math.isfinite(each.sent_through)]
+        health, usual = self._cells.health, statistics.median_low(known or [-math.inf])
         self.are_all_idle = all(each.is_idle for each in progress)
-        through = min((each.sent_through for each in progress if not each.is_idle), default=furthest)
-        is_set_back = -math.inf < furthest < health.judged_through - 2 * health.rules.lateness_s
+        through = min((each.sent_through for each in progress if not each.is_idle), default=usual)
+        is_set_back = -math.inf < usual < health.judged_through - 2 * health.rules.lateness_s
         if through > health.judged_through or is_set_back:
             periods = self._open.close(through)
             # A part that comes after its period was judged is a repeat, or from a daemon that was given up on.
