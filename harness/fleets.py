@@ -56,5 +56,5 @@ def with_fault(fleet, cells, at_s, share, until_s=np.inf):
 
 def as_samples(fleet):
     columns = {name: pa.Table.from_pandas(fleet[[name]], preserve_index=False)[name].combine_chunks() for name in fleet}
-    is_text = {name: name.endswith(("_id", "_type")) for name in columns}
+    is_text = {name: name.endswith(("_id", "_type", "direction")) for name in columns}
     return pa.record_batch({name: each.cast(pa.string()) if is_text[name] else each for name, each in columns.items()})

@@ -174,7 +174,7 @@ def test_a_fault_of_the_network_is_one_alarm_and_a_cell_that_falls_further_has_i
 
 
 def test_silence_does_not_count_while_the_feed_is_down_or_late_or_has_moved_to_another_daemon():
-    fleet, most = steady_fleet(seconds=2400), [f"cell-{k}" for k in range(1, 8)]
+    fleet, most = steady_fleet(cells=12, seconds=2400), [f"cell-{k}" for k in range(1, 12)]
     assert events(with_fault(fleet, None, 600, None, 1500)) == []
     assert events(with_fault(fleet, most, 600, None, 1500)) == []
 
@@ -183,7 +183,7 @@ def test_silence_does_not_count_while_the_feed_is_down_or_late_or_has_moved_to_a
 
     events(fleet[fleet["time"] < START + 600], daemon := service())
     daemon.monitors.cells.health.expect_fewer()
-    assert events(with_fault(fleet, most[:3], 600, None).query(f"time >= {START + 600}"), daemon) == []
+    assert events(with_fault(fleet, most[:5], 600, None).query(f"time >= {START + 600}"), daemon) == []
 
 
 def test_the_sensitivity_and_the_floor_can_be_set():
@@ -238,3 +238,36 @@ def test_a_first_day_has_no_earlier_ones_whatever_its_date(day):
         events(hour, daemon)
         days |= set(daemon.monitors.cells.health.cells.rows["days"][:2])
     assert days == {0}
+
+
+@pytest.mark.parametrize("others", [0, 1, 2])
+def test_the_silence_of_a_cell_that_has_most_ues_is_its_own(others):
+    fleet = steady_fleet(cells=4 + others, seconds=2000)
+    is_large = fleet["cell_id"].cat.codes < 4
+    fleet = fleet.assign(
+        cell_id=fleet["cell_id"].mask(is_large, "cell-0"), active=~is_large | (fleet["time"] < START + 600)
+    )
+    assert named(events(fleet[fleet["active"]] if others else fleet)) == [("cell_silent", "cell-0")]
+
+
+def test_a_cell_that_comes_back_still_collapsed_has_not_recovered():
+    fleet = with_fault(with_fault(steady_fleet(seconds=2400), ["cell-1"], 600, 0.05), ["cell-1"], 1200, None, 1800)
+    assert [each.event for each in events(fleet)] == ["cell_collapsed", "cell_silent", "cell_collapsed"]
+
+
+def test_only_one_direction_is_judged():
+    down = with_fault(steady_fleet(cells=4, seconds=1800), ["cell-1"], 1200, 0.05)
+    up = down.assign(direction="uplink", throughput_mbps=down["throughput_mbps"] / 10)
+    both = pd.concat([down, up[up["time"] > START + 600]]).sort_values("time", kind="stable")
+    assert events(both.astype({"direction": "string"})) == events(down)
+    assert named(events(up)) == [("cell_collapsed", "cell-1")]
+
+
+@pytest.mark.parametrize("ues", [1, 2])
+def test_phones_that_report_each_minute_are_no_counters(drives, ues):
+    assert events(drive_fleet(drives, cells=10, ues=ues, seconds=86_400, step_s=60)) == []
+
+
+def test_a_whole_network_under_the_floor_from_the_start_is_one_alarm_without_a_cause():
+    (event,) = events(steady_fleet(), floor_mbps=80)
+    assert (event.event, event.cause, event.normal_mbps) == ("network_degraded", None, None)

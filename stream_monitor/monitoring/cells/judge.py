@@ -66,20 +66,21 @@ def judge(tables: Tables, periods: Array, slots: Array, watched: Array, rules: R
     """Take one period's sums, and fill in `changes`. `watched` are the cells that may be missed, or are at fault."""
     sums, is_judged = np.empty(2, PERIOD), np.zeros(len(periods), np.bool_)
     network, common, end = tables.wholes[NETWORK], tables.commons[_LAST], periods[0].end
-    cells_heard = _take(tables, periods, slots, rules, sums, is_judged)
+    _take(tables, periods, slots, rules, sums, is_judged)
     is_widespread, is_spreading = _breadth(tables, slots[is_judged], end, rules)
-    is_alive = not presence.is_quiet(tables.wholes[_FEED], sums[NETWORK].heard, _FEED_ALIVE, rules)
-    presence.learn(tables.wholes[_FEED], sums[NETWORK].heard, rules)
+    missed = _most_missed_in_one(tables.cells, watched, end)  # One cell is neither the feed nor the network.
+    is_alive = _is_feed_alive(tables.wholes, sums[NETWORK].heard, missed, rules)
 
     before = network.state
     if network.judged_at == end and (is_widespread or before != WELL):
         _judge_level(network, rules, tables.commons[_ALONE], 1.0, _NETWORK_CAUTION)
     if is_alive:
-        _judge_presence(network, sums[NETWORK], rules, _NETWORK_QUIET, cells_heard != 1 or sums[_REST].ues > 0)
+        _judge_presence(network, sums[NETWORK], rules, _NETWORK_QUIET, missed, True)
     count = _note(network, -1, before, end, rules, changes, 0)
 
-    is_shared = (is_widespread or network.state != WELL) and level.is_ready(network, rules)
-    network_share = min(level.share(network, rules), 0.99) if is_shared else 1.0
+    is_shared, network_share = is_widespread or network.state != WELL, 1.0
+    if is_shared:
+        network_share = min(level.share(network, rules) if level.is_ready(network, rules) else 1.0, 0.99)
     may_fall = network_share > level.COLLAPSED_SHARE and (is_shared or not is_spreading)
     may_be_silent = network.state != SILENT and not network.quiet_periods
     for k, period in enumerate(periods):
@@ -88,7 +89,7 @@ def judge(tables: Tables, periods: Array, slots: Array, watched: Array, rules: R
             if is_judged[k] and (may_fall or before != WELL):
                 _judge_level(cell, rules, common, network_share, 1.0)
             if is_alive:
-                _judge_presence(cell, period, rules, _CELL_QUIET, may_be_silent)
+                _judge_presence(cell, period, rules, _CELL_QUIET, 0.0, may_be_silent)
             count = _note(cell, slots[k], before, end, rules, changes, count)
 
     nothing = sums[_REST]
@@ -100,18 +101,18 @@ def judge(tables: Tables, periods: Array, slots: Array, watched: Array, rules: R
                 presence.restart(cell)
             elif is_alive:
                 _enter(cell, tables.weeks[slot], nothing, rules)
-                _judge_presence(cell, nothing, rules, _CELL_QUIET, may_be_silent)
+                _judge_presence(cell, nothing, rules, _CELL_QUIET, 0.0, may_be_silent)
             count = _note(cell, slot, before, end, rules, changes, count)
     return count
 
 
 @shared
-def _take(tables: Tables, periods: Array, slots: Array, rules: Rules, sums: Array, is_judged: Array) -> int:
-    """Add the period to each cell's window, and its `sums` to the wholes'. Gives how many cells were heard."""
+def _take(tables: Tables, periods: Array, slots: Array, rules: Rules, sums: Array, is_judged: Array) -> None:
+    """Add the period to each cell's window, and its `sums` to the wholes'."""
     network, commons = tables.wholes[NETWORK], tables.commons
     for at in (NETWORK, _REST):
         begin(sums[at], NO_CELL, periods[0].end, periods[0].recorded_shift)
-    commons[_NEXT], loads, heard = commons[_ALONE], 0, 0
+    commons[_NEXT], loads = commons[_ALONE], 0
     for k, period in enumerate(periods):
         add_to(sums[NETWORK], period)
         if period.cell != NO_CELL:
@@ -125,7 +126,7 @@ def _take(tables: Tables, periods: Array, slots: Array, rules: Rules, sums: Arra
             if is_judged[k]:
                 level.push(cell, period, rules, commons[_LAST], network.state == WELL and cell.state == WELL)
                 level.contribute(cell, commons[_NEXT])
-            loads, heard = loads + cell.is_load * period.ues, heard + (period.heard > 0)
+            loads += cell.is_load * period.ues
         if not is_judged[k]:
             add_to(sums[_REST], period)
     commons[_LAST], network.is_load = commons[_NEXT], 2 * loads > sums[NETWORK].ues
@@ -134,7 +135,30 @@ def _take(tables: Tables, periods: Array, slots: Array, rules: Rules, sums: Arra
         _enter(whole, tables.whole_weeks[at], sums[NETWORK], rules)
         if at != _FEED and sums[at].ues >= (2 if whole.is_load else level.FEWEST_UES):
             level.push(whole, sums[at], rules, commons[_ALONE], network.state == WELL)
-    return heard
+
+
+@shared
+def _is_feed_alive(wholes: Array, heard: int, excused: float, rules: Rules) -> bool:
+    """A feed that stays so small for long is taken as it is."""
+    feed = wholes[_FEED]
+    if not presence.is_quiet(feed, heard + excused, _FEED_ALIVE, rules):
+        feed.quiet_periods = 0
+        presence.learn(feed, heard, rules)
+        return True
+    feed.quiet_periods += 1
+    if feed.quiet_periods * rules.period_s > rules.forget_s:
+        presence.restart(feed)
+        presence.restart(wholes[NETWORK])
+    return False
+
+
+@shared
+def _most_missed_in_one(cells: Array, watched: Array, end: float) -> float:
+    most = 0.0
+    for slot in watched:
+        cell = cells[slot]
+        most = max(most, cell.usual_ues - (cell.counts[0] if cell.judged_at == end else 0.0))
+    return most
 
 
 @shared
@@ -144,7 +168,7 @@ def _breadth(tables: Tables, slots: Array, end: float, rules: Rules) -> tuple[bo
     for k in range(len(slots) + 1):
         is_rest = k == len(slots)
         cell = tables.wholes[_REST] if is_rest else tables.cells[slots[k]]
-        if cell.judged_at == end and level.is_ready(cell, rules):
+        if cell.judged_at == end and (level.is_ready(cell, rules) or level.is_under_floor(cell, rules)):
             votes += cell.counts[0]
             for at, share in enumerate((level.share(cell, rules), level.latest_share(cell))):
                 if share < _LOOKS_LOW or level.is_under_floor(cell, rules):
@@ -177,11 +201,13 @@ def _enter(cell: Record, own_week: Record, period: Record, rules: Rules) -> None
 
 @shared
 def _is_crowded(cell: Record, period: Record, rules: Rules) -> bool:
-    """Enough to be judged. A slow feed's one series in a cell is its counter, whatever it is called."""
+    """Enough to be judged. A counter is, if it is alone."""
+    is_load = period.ues == period.own == 1
+    if period.ues and cell.is_load and not is_load:
+        cell.periods = cell.filled = 0
+        presence.restart(cell)
     if period.ues and cell.periods == 0:
-        cell.is_load = period.own > 0 or (rules.is_slow and period.ues < level.FEWEST_UES)
-    elif cell.is_load and not period.own and period.ues >= level.FEWEST_UES:
-        cell.is_load, cell.periods, cell.filled = False, 0, 0
+        cell.is_load = is_load
     return bool(period.ues >= (1 if cell.is_load else level.FEWEST_UES))
 
 
@@ -222,15 +248,18 @@ def _has_settled_between(cell: Record, rules: Rules) -> bool:
 
 
 @shared
-def _judge_presence(cell: Record, period: Record, rules: Rules, quiet_share: float, may_be_silent: bool) -> None:
+def _judge_presence(
+    cell: Record, period: Record, rules: Rules, quiet_share: float, excused: float, may_be_silent: bool
+) -> None:
     if cell.state == SILENT:
         is_back = period.ues > min(2 * quiet_share, 0.6) * presence.expected(cell)
         cell.calm_periods = cell.calm_periods + 1 if is_back else 0
-        if cell.calm_periods >= 2:
-            cell.state, cell.quiet_periods = WELL, 0
+        is_low = cell.judged_at == period.end and cell.periods > 0 and level.latest_share(cell) < level.COLLAPSED_SHARE
+        if cell.calm_periods >= 2 and (cell.filled >= rules.window or not is_low):
+            cell.state, cell.quiet_periods = COLLAPSED if is_low else WELL, 0
     elif period.untimely > period.ues:
         return
-    elif presence.is_quiet(cell, period.ues, quiet_share, rules):
+    elif presence.is_quiet(cell, period.ues + excused, quiet_share, rules):
         cell.quiet_periods += 1
         if cell.quiet_periods >= rules.window and may_be_silent:
             cell.state, cell.filled = SILENT, 0
@@ -259,6 +288,8 @@ def _note(cell: Record, slot: int, before: int, end: float, rules: Rules, change
     change.mbps, change.normal_mbps, change.ues = level.figures(cell, rules)
     change.before, change.normal_ues = before, cell.usual_ues
     change.falls[:] = cell.normal_readings - cell.readings
+    if not cell.periods:
+        change.falls[:], change.normal_mbps = np.nan, np.nan
     if cell.filled < rules.window or reason == _TOO_FEW_UES:
         change.mbps = change.ues = np.nan
     if reason == _NEW_NORMAL:

@@ -19,9 +19,9 @@ from stream_monitor.monitoring.events import Event
 from stream_monitor.pipeline import Scores
 from throughput_core.cadence import EACH_SECOND, Cadence
 from throughput_core.errors import UserError
-from throughput_core.fields import CELL
+from throughput_core.fields import CELL, DIRECTION
 from throughput_core.jit import Array
-from throughput_core.samples import keys, texts
+from throughput_core.samples import Samples, has, is_uplink, keys, texts
 from throughput_core.state.keytable import KeyTable
 from throughput_core.state.stored import Stored
 
@@ -50,11 +50,12 @@ class Cells(Stored):
         self.table, self._ballots, self._open = CellTable(), Ballots(series), OpenPeriods()
         self.health = Health(self.table, self._rules_for(EACH_SECOND))
         self._watched = keys(pa.array(map(os.fsencode, watched), pa.binary()))
-        self.closed_through = -math.inf
+        self.closed_through, self._has_downlink = -math.inf, np.zeros(1, np.bool_)
         self.outbox: list[Array] | None = None  # If it is a list, closed periods go there, to be pooled and not judged.
 
     def parts(self) -> Mapping[str, Array | Stored]:
-        return self.table.parts() | {"ballots": self._ballots, "periods": self._open, "health": self.health}
+        judging = {"ballots": self._ballots, "periods": self._open, "health": self.health}
+        return {**self.table.parts(), **judging, "has_downlink": self._has_downlink}
 
     def rows_in_use(self, name: str) -> int | None:
         return self.table.rows_in_use(name)
@@ -64,8 +65,9 @@ class Cells(Stored):
 
     def record(self, scores: Scores, is_misfit: Array) -> list[Event]:
         rules, watermarks = self.health.rules, scores.timing.watermark
-        cells = self.table.record(texts(scores.samples, CELL), scores, is_misfit)
-        self._open.add(self._ballots.add(cells, scores, rules))
+        counts = self._in_judged_direction(scores.samples)
+        cells = self.table.record(texts(scores.samples, CELL), counts, scores, is_misfit)
+        self._open.add(self._ballots.add(cells, counts, scores, rules))
         if (through := period_end(watermarks[-1], rules) - rules.period_s) == self.closed_through:
             return []
         self.closed_through = through
@@ -76,6 +78,17 @@ class Cells(Stored):
             self.outbox += [] if scores.is_repeat else [periods]
             return []
         return self.health.judge(periods, lambda end: scores.recorded_lead(int(np.argmax(watermarks >= end))))
+
+    def _in_judged_direction(self, samples: Samples) -> Array:
+        """The downlink, or the uplink of a feed that has had nothing else. A mean of both would be neither's."""
+        if not has(samples, DIRECTION):
+            self._has_downlink[0] = True
+            return np.ones(len(samples), np.bool_)
+        is_downlink = ~is_uplink(texts(samples, DIRECTION))
+        has_downlink = self._has_downlink | np.logical_or.accumulate(is_downlink)
+        self._has_downlink[0] = has_downlink[-1]
+        counts: Array = is_downlink | ~has_downlink
+        return counts
 
     def at_fault(self) -> Counter[str]:
         """How many cells are in each state."""

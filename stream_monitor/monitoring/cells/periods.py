@@ -23,6 +23,7 @@ from throughput_core.state.stored import Stored, fill
 
 NO_CELL = np.uint64(1)  # The key for samples that name none.
 READINGS = len(SIGNS)
+_SIGNAL = [sign.reading for sign in SIGNS].index("rsrp_dbm")
 _MOST_OPEN = 4_000_000
 
 PERIOD = np.dtype(
@@ -43,12 +44,14 @@ _BALLOT = np.dtype(
     [
         *(("cell", "u8"), ("end", "f8"), ("recorded_shift", "f8")),
         *(("total", "f4"), ("count", "u4"), ("readings", "f4", READINGS), ("is_own", "?")),
+        ("only_cell", "u8"),  # NO_CELL once it has been in two.
     ]
 )
 
 
 class _Batch(NamedTuple):
     cells: Array
+    votes_at_all: Array
     series: Array
     slots: Array
     status: Array
@@ -66,10 +69,10 @@ class Ballots(Stored):
     def __init__(self, series: KeyTable) -> None:
         self._table, self.series = series, SideTable(_BALLOT, series)
 
-    def add(self, cells: Array, scores: Scores, rules: Rules) -> Array:
+    def add(self, cells: Array, votes_at_all: Array, scores: Scores, rules: Rules) -> Array:
         """Gives the votes that these samples complete, as periods."""
         features, samples = scores.features, scores.samples
-        about = cells, scores.series, features.slots, features.status, numbers(samples, TIME)
+        about = cells, votes_at_all, scores.series, features.slots, features.status, numbers(samples, TIME)
         votes = np.empty(len(cells), PERIOD)
         batch = _Batch(*about, *scores.outcome, sign_readings(samples))
         return votes[: _add(self.series.rows, batch, scores.timing, rules, votes)]
@@ -112,6 +115,8 @@ class OpenPeriods(Stored):
 def _add(table: Array, batch: _Batch, timing: Timing, rules: Rules, votes: Array) -> int:
     count = 0
     for i, time in enumerate(timing.time):
+        if not batch.votes_at_all[i]:
+            continue
         cell, shift = max(batch.cells[i], NO_CELL), batch.recorded[i] - time
         if not timing.watermark[i] <= time <= timing.lead[i] + rules.lateness_s:
             begin(votes[count], cell, period_end(timing.lead[i], rules), shift)
@@ -124,7 +129,11 @@ def _add(table: Array, batch: _Batch, timing: Timing, rules: Rules, votes: Array
             count += 1
         if ballot.cell == NO_KEY:
             ballot.cell, ballot.end, ballot.recorded_shift, ballot.total, ballot.count = cell, end, shift, 0, 0
-            ballot.is_own = cell in (batch.series[i], batch.series[i] ^ UPLINK_BITS)
+            is_same = batch.status[i] == FIRST or ballot.only_cell == cell or not ballot.only_cell
+            ballot.only_cell = cell if is_same else NO_CELL
+            # A slow series that stays in its cell, and measures no signal, is a counter whatever it is called.
+            is_counter = rules.is_slow and ballot.only_cell != NO_CELL and math.isnan(batch.readings[_SIGNAL, i])
+            ballot.is_own = is_counter or cell in (batch.series[i], batch.series[i] ^ UPLINK_BITS)
             ballot.readings[:] = np.nan
         if ballot.cell == cell and ballot.end == end and batch.active[i] != 0:  # A UE that does not say is active.
             ballot.count += 1

@@ -27,7 +27,9 @@ def expected(cell: Record) -> float:
 
 @shared
 def is_busy(cell: Record) -> bool:
-    return bool(cell.counted >= _FEWEST_PERIODS and expected(cell) >= (0.9 if cell.is_load else FEWEST_UES))
+    """A lone series may yet turn out to be a phone that moves on, so it takes a day."""
+    is_known = cell.counted >= _FEWEST_PERIODS and (cell.days > 0 or not cell.is_load)
+    return bool(is_known and expected(cell) >= (0.9 if cell.is_load else FEWEST_UES))
 
 
 @shared

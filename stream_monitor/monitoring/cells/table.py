@@ -64,11 +64,18 @@ class CellTable(Stored):
             self.keys.rows[slots[is_new]] = self.keys.rows[NO_SLOT]
         return slots
 
-    def record(self, ids: pa.Array, scores: Scores, is_misfit: Array) -> Array:
-        """Gives each sample's key."""
+    def record(self, ids: pa.Array, counts: Array, scores: Scores, is_misfit: Array) -> Array:
+        """Gives each sample's key. `counts` says whose throughput does."""
         now, self._now = scores.timing.elapsed, float(scores.timing.elapsed[-1])
         slots = self.enrol(cells := keys(ids), ids, now)
-        batch = now, *scores.outcome, scores.features.last, scores.of(ADAPTIVE), is_misfit
+        batch = (
+            now,
+            scores.outcome.mbps,
+            counts & (scores.outcome.active != 0),
+            scores.features.last,
+            scores.of(ADAPTIVE),
+            is_misfit,
+        )
         _record(self.keys.rows, slots, self.cadence, *batch)
         return cells
 
@@ -99,7 +106,7 @@ def _record(
     cadence: Cadence,
     now: Array,
     measured: Array,
-    active: Array,
+    is_active: Array,
     last: Array,
     adaptive: Array,
     is_misfit: Array,
@@ -119,7 +126,7 @@ def _record(
             earlier = cell.last_error if math.isnan(cell.error) else cell.error  # NaN if it had no model.
             cell.error = earlier + abs(adaptive[i] - y)
             cell.last_error += abs(last[i] - y)
-        if active[i] != 0:  # A UE that does not say is taken to be active.
+        if is_active[i]:
             if now[i] - cell.rate_faded_at >= cadence.cell_period_s / _FADES:
                 kept, cell.rate_faded_at = math.exp(1.5 * (cell.rate_faded_at - now[i]) / cadence.cell_period_s), now[i]
                 cell.active, cell.throughput = cell.active * kept, cell.throughput * kept
