@@ -52,6 +52,7 @@ def _cells_from_1(arrays: dict[str, Array], shift: float) -> dict[str, Array]:
     health["key"], health["state"] = nodes["key"], np.where(rows["is_collapsed"], COLLAPSED, WELL)
     health["normals"] = np.sqrt(rows["level"] * (rows["periods"] > 0))[:, np.newaxis]
     health["periods"] = rows["periods"] * rows["is_collapsed"]
+    health["daily_level"] = health["least_daily_level"] = health["least_daily_ues"] = np.nan
     for name in ("since", "judged_at"):
         health[name] = judged_at
     return {

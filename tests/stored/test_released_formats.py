@@ -101,7 +101,8 @@ def test_a_released_checkpoints_cells_keep_their_levels_and_collapses(tmp_path):
         rows["is_collapsed"][1] = True
     with (tmp_path / "checkpoint").open("wb") as file:
         replace(FORMAT, version=1).write(file, msgspec.json.decode(json), arrays)
+    levels = (rows["level"] * (rows["periods"] > 0))[1:]
     health = restarted(tmp_path, Model.load(release / "simulated.model"))[0].monitors.cells.health
     standings = [health.standing(slot) for slot in range(1, len(rows))]
-    assert [each.normal_mbps or 0 for each in standings] == pytest.approx(rows["level"][1:]) and rows["level"].any()
+    assert [each.normal_mbps or 0 for each in standings] == pytest.approx(levels.tolist()) and levels.any()
     assert [each.state for each in standings[:2]] == ["collapsed", None]

@@ -12,6 +12,7 @@ from tests.event_time import START, alarms, alarms_in_order, as_batch, assert_wi
 from tests.stored.test_released_formats import restarted
 from tests.support import process, scrape, service
 from throughput_core.cadence import EACH_SECOND
+from throughput_core.clock import GRACE_S
 
 
 def frame(scores):
@@ -59,7 +60,7 @@ def test_any_interleaving_of_partitions_gives_the_figures_and_alarms_of_the_samp
     scores = pd.concat([frame(process(daemon, samples)) for samples in merged(arrivals, uneven, random)])
     assert len(scores) == len(table) and scores["last_value"].isna().sum() <= 24
     assert_windows_match(metrics := scrape(daemon), scores)
-    assert alarms(metrics) == alarms_in_order(model, table)
+    assert alarms(metrics) == alarms_in_order(model, table[table["time"] <= daemon.monitors.counts.watermark + GRACE_S])
     assert metrics("drift_alarms_total") >= 1 and metrics("too_late_samples_total") == 0
 
 
@@ -115,7 +116,9 @@ def test_windows_open_periods_and_alarms_go_on_after_a_restart(model, tmp_path, 
     second, undisturbed = (process(each, as_batch(table[12 * at + 5 :])) for each in (after, before))
     assert_windows_match(metrics := scrape(after), pd.concat([frame(first), frame(second)]))
     np.testing.assert_array_equal(second.drift, undisturbed.drift)
-    assert after.monitors.cells.table.rows[:9].tolist() == before.monitors.cells.table.rows[:9].tolist()
+    np.testing.assert_equal(
+        *({k: v.tobytes() for k, v in each.monitors.cells.health.snapshot().items()} for each in (after, before))
+    )
     assert metrics("scored_samples_total", scope="all") == len(second.samples)
 
 

@@ -45,6 +45,6 @@ def is_quiet(cell: Record, ues: float, share: float, rules: Rules) -> bool:
 @shared
 def learn(cell: Record, ues: float, rules: Rules) -> None:
     cell.counted += 1
-    error = ues - cell.usual_ues if cell.counted > 1 else 0.0
+    fall = max(cell.usual_ues - ues, 0.0)  # A rise, as when a feed starts, says nothing about falls.
     cell.usual_ues += max(1 / cell.counted, rules.recent_rate) * (ues - cell.usual_ues)
-    cell.ues_variance += max(1 / cell.counted, rules.normal_rate) * (error**2 - cell.ues_variance)
+    cell.ues_variance += max(1 / cell.counted, rules.normal_rate) * (2 * fall**2 - cell.ues_variance)
