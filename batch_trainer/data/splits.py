@@ -1,8 +1,10 @@
 """Splits that keep runs whole: neighbouring samples are too alike to test each other."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from throughput_core.jit import Array
 
@@ -10,27 +12,42 @@ TEST_SHARE = 0.3
 FOLDS = 3
 _FEWEST_RUNS = 5
 _ENOUGH_UNITS = 10
-_BLOCK_SAMPLES = 60
+_BLOCK_SAMPLES, _LATER_BLOCKS = 60, 40
+_DATES_FROM_S = 3e8
 
 
 @dataclass(frozen=True)
 class Split:
     """Masks over the samples."""
 
-    by_runs: bool
+    kind: Literal["runs", "ends", "later"]
     is_test: Array
     folds: list[tuple[Array, Array]]  # What to fit and what to score, both within the training part.
     units: Array  # What is resampled to get an uncertainty: runs, or blocks where runs are too few.
 
     @property
     def description(self) -> str:
-        if not self.by_runs:
+        if self.kind == "later":
+            return f"the last {TEST_SHARE:.0%} of the recording (its UEs are concurrent)"
+        if self.kind == "ends":
             return f"the last {TEST_SHARE:.0%} of each run (too few runs to hold out whole ones)"
         held, total = len(np.unique(self.units[self.is_test])), int(self.units.max()) + 1
         return f"{held} of {total} runs"
 
 
-def split(runs: Array, seed: int) -> Split:
+def are_concurrent(runs: Array, times: Array) -> bool:
+    """Whether most runs share their time with others. Clocks that count from each run's start only look so."""
+    spans = pd.Series(times).groupby(runs).agg(["min", "max"]).sort_values("min")
+    alone = (spans["max"] - np.fmax(spans["min"], spans["max"].cummax().shift())).clip(lower=0).sum()
+    is_one_clock = times.min() > _DATES_FROM_S or np.count_nonzero(np.diff(runs)) > len(runs) / 4
+    return bool(is_one_clock and (spans["max"] - spans["min"]).sum() > 2 * alone)
+
+
+def split(runs: Array, seed: int, times: Array | None = None) -> Split:
+    """UEs that were measured at once share their cells' load and their day, so only later samples can test them."""
+    if times is not None and are_concurrent(runs, times):
+        progress = np.searchsorted(np.sort(times), times) / len(times)
+        return _by_progress("later", progress, (progress * _LATER_BLOCKS).astype(np.int64))
     sizes = np.bincount(runs)
     order = np.random.default_rng(seed).permutation(len(sizes))
     wanted, held = TEST_SHARE * len(runs), 0
@@ -50,7 +67,7 @@ def split(runs: Array, seed: int) -> Split:
     if len(sizes) < _FEWEST_RUNS or held < wanted / 2 or min(fold_sizes) < 0.05 * len(runs):
         return _by_time(runs, sizes)
     is_test, folds = is_held[runs], fold_of[runs]
-    return Split(True, is_test, [(~is_test & (folds != k), folds == k) for k in range(FOLDS)], runs)
+    return Split("runs", is_test, [(~is_test & (folds != k), folds == k) for k in range(FOLDS)], runs)
 
 
 def place_in_run(runs: Array) -> Array:
@@ -65,14 +82,17 @@ def place_in_run(runs: Array) -> Array:
 
 
 def _by_time(runs: Array, sizes: Array) -> Split:
-    """Each fold is scored on what follows the samples that it was fitted to."""
     places = place_in_run(runs)
-    progress = places / sizes[runs]
-    edges = np.linspace(0.4, 1, FOLDS + 1) * (1 - TEST_SHARE)
-    folds = [(progress < edges[k], (progress >= edges[k]) & (progress < edges[k + 1])) for k in range(FOLDS)]
     block = min(_BLOCK_SAMPLES, max(len(runs) // 20, 1))
     _, units = np.unique(runs.astype(np.int64) * len(runs) + places // block, return_inverse=True)
-    return Split(False, progress >= edges[-1], folds, units)
+    return _by_progress("ends", places / sizes[runs], units)
+
+
+def _by_progress(kind: Literal["ends", "later"], progress: Array, units: Array) -> Split:
+    """Each fold is scored on what follows the samples that it was fitted to."""
+    edges = np.linspace(0.4, 1, FOLDS + 1) * (1 - TEST_SHARE)
+    folds = [(progress < edges[k], (progress >= edges[k]) & (progress < edges[k + 1])) for k in range(FOLDS)]
+    return Split(kind, progress >= edges[-1], folds, units)
 
 
 def at_most(rows: Array, limit: int, seed: int) -> Array:

@@ -51,7 +51,7 @@ def test_a_split_keeps_runs_whole_or_tests_only_on_what_comes_later(sizes, seed)
     assert not any((mask & parts.is_test).any() for fold in parts.folds for mask in fold)
     for fitted, scored in [(~parts.is_test, parts.is_test), *parts.folds]:
         shared = set(runs[fitted]) & set(runs[scored])
-        assert not (parts.by_runs and shared)
+        assert not ((parts.kind == "runs") and shared)
         for run in shared:
             assert np.flatnonzero(fitted & (runs == run)).max() < np.flatnonzero(scored & (runs == run)).min()
 
