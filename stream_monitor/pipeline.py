@@ -52,6 +52,14 @@ class Observer(Stored):
         """Called at the start, and whenever either changes."""
 
 
+class Unobserved(Observer):
+    def observe(self, scores: Scores) -> None:
+        pass
+
+    def use(self, model: Model | None, cadence: Cadence) -> None:
+        pass
+
+
 class Pipeline(Stored):
     def __init__(
         self,

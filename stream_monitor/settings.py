@@ -1,12 +1,13 @@
 """What `train` and `run` were asked to do. The defaults of their options live here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from throughput_core.defaults import DEFAULT_MAX_UES, DEFAULT_TRIALS
 
+RetrainMode = Literal["off", "shadow", "auto"]
 RiverMode = Literal["auto", "all", "off"]
 
 
@@ -17,11 +18,23 @@ class TrainSettings:
     inputs: Sequence[str] = ()
     no_history: bool = False
     horizons: Sequence[str] | None = None  # None stands for the default ones.
+    since: str | None = None
+    until: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RetrainSettings:
+    mode: RetrainMode = "off"
+    trials: int = 12
+    most_minutes: float = 30
+    most_mb: int = 4000
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunSettings:
     model: Path | None = None
+    state: Path | None = None
+    retrain: RetrainSettings = field(default_factory=RetrainSettings)
     river: RiverMode = "auto"
     max_ues: int = DEFAULT_MAX_UES
     speed: float | None = None
@@ -49,7 +62,6 @@ class Subscription:
     group: str = "stream-monitor"
     start_ms: int | None = 0  # Where a new group starts: 0 is the earliest offset, None the latest.
     rewind: int = 100_000
-    state: Path | None = None
     checkpoint_every_s: float = 60
     scores_topic: str | None = None
     forecasts_topic: str | None = None

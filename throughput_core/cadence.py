@@ -1,6 +1,7 @@
 """The feed's cadence, and every length of time that follows from it."""
 
 import re
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from throughput_core.errors import UserError, printable, setting
@@ -21,6 +22,21 @@ def parse_length(text: str, name: str) -> float:
     if not match or (seconds := round(float(match[1]) * _SECONDS[match[2]], 3)) <= 0:
         raise UserError(f"{setting(name)} takes a length such as 250ms, 30s, 5m or 1h, not '{printable(str(text))}'")
     return float(seconds)
+
+
+def parse_time(text: str, name: str, others: str = "") -> float:
+    """Epoch seconds. A time without a zone is in UTC. `others` names what else the setting takes.
+
+    >>> parse_time("1970-01-02", "since"), parse_time("90", "since")
+    (86400.0, 90.0)
+    """
+    try:
+        is_number = re.fullmatch(r"\d+(\.\d*)?", text := str(text))
+        time = datetime.fromtimestamp(float(text), UTC) if is_number else datetime.fromisoformat(text)
+    except (ValueError, OverflowError, OSError) as error:
+        kinds = f"{others}epoch seconds or an ISO 8601 time"
+        raise UserError(f"{setting(name)} takes {kinds}, not '{printable(text)}'") from error
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
 
 
 def spelled(seconds: float) -> str:

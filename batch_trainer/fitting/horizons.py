@@ -48,7 +48,13 @@ class Fitted(NamedTuple):
 
 
 def fit_horizons(
-    data: Dataset, parts: Split, lengths: Sequence[float] | None, trials: int, seed: int, progress: Progress
+    data: Dataset,
+    parts: Split,
+    lengths: Sequence[float] | None,
+    firsts: Sequence[Settings],
+    trials: int,
+    seed: int,
+    progress: Progress,
 ) -> Fitted:
     """Without `lengths`, it fits those of the default horizons that the runs are long enough for."""
     origins = at_most(np.arange(len(data.samples)), _MOST_ORIGINS, seed)
@@ -61,6 +67,7 @@ def fit_horizons(
         fitting = _Fitting(problem, times[origins], parts, seconds / data.cadence.step_s, seed)
         # Neighbouring horizons want like settings, so a search begins where the last ended.
         first = horizons[-1].settings if horizons else Settings()
+        first = firsts[len(horizons)] if len(horizons) < len(firsts) else first
         fitting.search(first, trials, _titled(progress, f"{spelled(seconds)} ahead"))
         horizon, forest = fitting.refit(seconds, fitting.test() | _baselines(problem, parts, timeline, origins))
         horizons.append(horizon)

@@ -14,10 +14,13 @@ from batch_trainer.fitting.tuning import CrossValidation, Progress, Search
 from throughput_core.accuracy import BOOSTED, LAST_VALUE, Figures, ratio
 from throughput_core.errors import UserError, setting
 from throughput_core.features.history import FOLLOWS
+from throughput_core.fields import TIME
+from throughput_core.fingerprint import fingerprint_of
 from throughput_core.forest.model import MEAN, Model, ModelInfo, Settings, Source
 from throughput_core.forest.trees import Forest
 from throughput_core.jit import Array
 from throughput_core.misfit import capped_errors
+from throughput_core.samples import numbers
 
 FEWEST_ROWS = 30
 
@@ -71,7 +74,7 @@ class Training:
 
 
 def split_for(data: Dataset, problem: Problem, seed: int) -> Split:
-    parts = split(data.runs, seed)
+    parts = split(data.runs, seed, numbers(data.samples, TIME))
     if len(problem.rows) < FEWEST_ROWS or not all(len(problem.among(m)) for m in (parts.is_test, ~parts.is_test)):
         follow = " that follow another of their UE" if len(problem.rows) < len(data.samples) else ""
         hint = (
@@ -91,9 +94,13 @@ def train(
     seed: int,
     uses_history: bool = True,
     horizons: Sequence[float] | None = None,
+    first: Sequence[Settings] = (),
     progress: Progress = lambda _: None,
 ) -> Training:
-    """`horizons` are in seconds. None stands for the default ones."""
+    """`horizons` are in seconds, and None stands for the default ones.
+
+    The searches begin with `first`, as far as it goes: the scores' settings, then each horizon's.
+    """
     if not uses_history and not data.inputs:
         raise UserError(f"{setting('no_history')} needs context, such as radio readings, and the logs have none")
     typical = float(data.measured.mean()) + data.floor_mbps
@@ -103,9 +110,9 @@ def train(
 
     ahead = Fitted(())
     if uses_history and (horizons is None or horizons):
-        ahead = fit_horizons(data, parts, horizons, -(-trials // 3), seed, progress)
+        ahead = fit_horizons(data, parts, horizons, first[1:], -(-trials // 3), seed, progress)
 
-    search = CrossValidation(problem, parts.folds, seed).bayesian_search(trials, progress)
+    search = CrossValidation(problem, parts.folds, seed).bayesian_search(trials, progress, *first[:1])
     settings = search.best.settings
     progress("testing on the held-out samples")
     held_out = _test(data, problem, parts, settings, seed)
@@ -128,6 +135,7 @@ def train(
         direction=data.direction,
         worst_error_ratio=_worst_error_ratio(problem, main, held_out, stretches) if uses_history else None,
         usual_steps_s=usual_steps(data, stretches),
+        fingerprint=fingerprint_of(data.samples),
         horizons=ahead.horizons,
         outlook_features=ahead.features,
     )

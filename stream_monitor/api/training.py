@@ -1,27 +1,33 @@
 """Samples in, a model out."""
 
 import logging
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
+import numpy as np
+
 from batch_trainer.data.dataset import Dataset, is_load, refuse_leaks
+from batch_trainer.data.splits import are_concurrent
 from batch_trainer.fitting import training
 from batch_trainer.fitting.tuning import Progress
 from replay.logs import Logs
 from replay.parsing.options import Reading, ReadOptions
+from stream_monitor.api.faults import faults_in
 from stream_monitor.api.reading import Data, as_names, open_logs
+from stream_monitor.reports.tables import date
 from stream_monitor.settings import TrainSettings
-from throughput_core.cadence import parse_length
+from throughput_core.cadence import SLOW_FROM_S, parse_length, parse_time
 from throughput_core.defaults import DEFAULT_TRIALS
 from throughput_core.errors import UserError, printable, setting
-from throughput_core.fields import FIELDS, REVERSE
+from throughput_core.fields import FIELDS, REVERSE, TIME
 from throughput_core.forest.model import Model, Source
-from throughput_core.samples import has
+from throughput_core.samples import Samples, has, numbers
 
 log = logging.getLogger(__name__)
 
-MOST_HORIZONS = 8
+MOST_HORIZONS, _FAULTS_NAMED = 8, 5
 
 
 def train(
@@ -32,16 +38,19 @@ def train(
     input: Sequence[str] = (),
     no_history: bool = False,
     horizons: Sequence[str] | None = None,
+    since: str | None = None,
+    until: str | None = None,
     **reading: Unpack[Reading],
 ) -> Model:
     """Train RF-LS-BPT. `model.info.held_out` has its errors on runs that it never saw.
 
     `input` names columns of your own to learn from. With `no_history`, it predicts from context alone.
     `horizons` are lengths such as "5s" to forecast for: by default 1, 5 and 30 times the cadence, and [] for none.
+    `since` and `until` are epoch seconds or ISO 8601 times, and choose a stretch of the samples.
     """
     logs = open_logs(data, with_inputs(ReadOptions.of(reading), as_names(input)))
     lengths = None if horizons is None else as_names(horizons)
-    return train_on(logs, TrainSettings(trials, seed, as_names(input), no_history, lengths)).model
+    return train_on(logs, TrainSettings(trials, seed, as_names(input), no_history, lengths, since, until)).model
 
 
 def with_inputs(options: ReadOptions, inputs: Sequence[str]) -> ReadOptions:
@@ -64,10 +73,11 @@ def train_on(logs: Logs, settings: TrainSettings, progress: Progress = lambda _:
         if no_history:
             raise UserError(f"'{name}' is only known afterwards, so it cannot be an input with {setting('no_history')}")
         log.warning("'%s' comes from the same traffic as the throughput, so a score sees only its previous value", name)
-    horizons, samples = _seconds(settings), logs.read_sorted()
+    horizons, samples = _seconds(settings), _stretch(logs, settings)
     if no_history and has(samples, REVERSE):
         samples = samples.drop_columns(REVERSE)
     data = Dataset.of(samples, settings.inputs)
+    _warn_of_faults(data)
     log.info("training on %s samples with %d trials", f"{len(data.samples):,}", trials)
     sources = [Source(Path(name).name, entry.samples) for name, entry in logs.tally.logs.items()]
     return training.train(
@@ -86,3 +96,24 @@ def _seconds(settings: TrainSettings) -> list[float] | None:
     if len(set(seconds)) > MOST_HORIZONS:
         raise UserError(f"a model has at most {MOST_HORIZONS} horizons")
     return seconds
+
+
+def _stretch(logs: Logs, settings: TrainSettings) -> Samples:
+    since = -math.inf if settings.since is None else parse_time(settings.since, "since")
+    until = math.inf if settings.until is None else parse_time(settings.until, "until")
+    times = numbers(samples := logs.read_sorted(), TIME)
+    if not (is_within := (times >= since) & (times < until)).any():
+        raise UserError(f"no sample is in that stretch: the logs run from {date(times.min())} to {date(times.max())}")
+    return samples if is_within.all() else samples.filter(is_within)
+
+
+def _warn_of_faults(data: Dataset) -> None:
+    times = numbers(data.samples, TIME)
+    if data.cadence.step_s < SLOW_FROM_S and not are_concurrent(data.runs, times):
+        return  # One UE at a time can show no fault.
+    faults = faults_in(data.samples.take(np.argsort(times, kind="stable")))
+    for alarm, end in faults[:_FAULTS_NAMED]:
+        log.warning("these logs hold a fault from about %s to %s: %s", date(alarm.time), date(end), alarm.message)
+    if faults:
+        advice = f"leave faults out with {setting('since')} and {setting('until')}, or the model takes them for normal"
+        log.warning("%s%s", f"there are {len(faults):,} in all; " * (len(faults) > _FAULTS_NAMED), advice)

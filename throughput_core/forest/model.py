@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, BinaryIO, NamedTuple
 
 import msgspec
 import numpy as np
@@ -95,6 +95,7 @@ class ModelInfo(msgspec.Struct, frozen=True):
     direction: Direction | None = None  # If all that it was trained on had one.
     worst_error_ratio: float | None = None  # As `held_out_error_ratio`, in the worst stretches of the training logs.
     usual_steps_s: tuple[float, float] | None = None
+    fingerprint: bytes = b""  # Of the training samples.
     horizons: tuple[Horizon, ...] = ()  # The shortest first.
     outlook_features: tuple[str, ...] = ()  # What their forests read, before the inputs.
 
@@ -188,7 +189,10 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         with replacing(Path(path)) as file:
-            FORMAT.write(file, self.info, self._arrays())
+            self.write(file)
+
+    def write(self, file: BinaryIO) -> None:
+        FORMAT.write(file, self.info, self._arrays())
 
     @classmethod
     def load(cls, path: Path) -> "Model":
