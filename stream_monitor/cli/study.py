@@ -1,4 +1,4 @@
-"""The commands that study logs: describe, train, compare and predict."""
+"""The commands that study logs: describe, train, compare, evaluate and predict."""
 
 import logging
 import sys
@@ -68,6 +68,8 @@ def train(
         list[str] | None,
         option("--horizon", "Forecast this far, or off. Repeatable.  [default: 1, 5 and 30 steps]", "LENGTH"),
     ] = None,
+    since: Annotated[str | None, option("--since", "Only samples from this time on.", "TIME")] = None,
+    until: Annotated[str | None, option("--until", "Only samples before this time.", "TIME")] = None,
     report: Report = None,
 ) -> None:
     """Train RF-LS-BPT, and test it on runs that it never saw."""
@@ -76,7 +78,9 @@ def train(
 
     require_distinct(out=out, report=report)
     logs = Logs(paths, with_inputs(reading(context), inputs or ()))
-    train_and_show(logs, out, TrainSettings(trials, seed, inputs or (), no_history, horizons or None), report)
+    train_and_show(
+        logs, out, TrainSettings(trials, seed, inputs or (), no_history, horizons or None, since, until), report
+    )
 
 
 def train_and_show(logs: "Logs", out: Path, settings: TrainSettings, report: Path | None = None) -> None:
@@ -129,6 +133,35 @@ def compare(
         terminal.show(shown.tables(result), shown.verdict(result))
     if report:
         page.write(report, "Model comparison", logs.title, shown.verdict(result), shown.sections(result))
+
+
+def evaluate(
+    context: typer.Context,
+    paths: LogPaths,
+    models: Annotated[list[Path], option("--model", "Repeatable. The others are compared with the first.", "MODEL")],
+    as_json: AsJson = False,
+    report: Report = None,
+) -> None:
+    """Score models on the same samples, and say which is better."""
+    from replay.logs import Logs
+    from stream_monitor.api.evaluation import evaluate_on
+    from stream_monitor.cli import terminal
+    from stream_monitor.reports import evaluation as shown
+    from throughput_core.forest.model import Model
+
+    for path in models:
+        require_distinct(model=path, report=report)
+    logs = Logs(paths, reading(context))
+    logs.protect(report, is_report)
+    result = evaluate_on(logs, [(path.name, Model.load(path)) for path in models])
+    if as_json:
+        terminal.show_json(result)
+    else:
+        terminal.show(shown.tables(result), shown.verdict(result))
+    if report:
+        from stream_monitor.reports import page
+
+        page.write(report, "Model evaluation", logs.title, shown.verdict(result), shown.sections(result))
 
 
 def predict(

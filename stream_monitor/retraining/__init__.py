@@ -1,0 +1,1 @@
+"""Keeps the model fit: candidates are trained aside, proved in shadow, and promoted."""
