@@ -25,25 +25,28 @@ def load(path):
     return x[has_history], table["throughput_mbps"][has_history], table["run_num"][has_history]
 
 
-def objective(trial):
-    settings = {
-        "learning_rate": trial.suggest_float("learning_rate", 0.02, 0.3, log=True),
-        "num_leaves": trial.suggest_int("num_leaves", 4, 48, log=True),
-        "min_data_in_leaf": trial.suggest_int("min_data_in_leaf", 5, 200, log=True),
-        "feature_fraction": trial.suggest_float("feature_fraction", 0.3, 1),
-    }
-    rounds = trial.suggest_int("trees", 20, 200, log=True)
-    return lightgbm.cv(settings | FIXED, data, rounds, folds, stratified=False)["valid rmse-mean"][-1]
+def tuned_booster(x, y, folds, loss):
+    fixed = {"objective": loss, "metric": loss, "verbose": -1, "feature_pre_filter": False}
+    data = lightgbm.Dataset(x, y, params=fixed, free_raw_data=False)
 
+    def objective(trial):
+        settings = {
+            "learning_rate": trial.suggest_float("learning_rate", 0.02, 0.3, log=True),
+            "num_leaves": trial.suggest_int("num_leaves", 4, 48, log=True),
+            "min_data_in_leaf": trial.suggest_int("min_data_in_leaf", 5, 200, log=True),
+            "feature_fraction": trial.suggest_float("feature_fraction", 0.3, 1),
+        }
+        rounds = trial.suggest_int("trees", 20, 200, log=True)
+        return lightgbm.cv(settings | fixed, data, rounds, folds, stratified=False)[f"valid {loss}-mean"][-1]
 
-FIXED = {"metric": "rmse", "verbose": -1, "feature_pre_filter": False}
-
-if __name__ == "__main__":
-    (x, y, runs), (test_x, test_y, _) = (load(Path(name)) for name in sys.argv[1:])
-    data, folds = lightgbm.Dataset(x, y, params=FIXED, free_raw_data=False), list(GroupKFold(3).split(x, groups=runs))
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0))
     study.optimize(objective, 30)
     best = dict(study.best_params)
-    booster = lightgbm.train(FIXED | best, data, best.pop("trees"))
+    return lightgbm.train(fixed | best, data, best.pop("trees"))
+
+
+if __name__ == "__main__":
+    (x, y, runs), (test_x, test_y, _) = (load(Path(name)) for name in sys.argv[1:])
+    booster = tuned_booster(x, y, list(GroupKFold(3).split(x, groups=runs)), "rmse")
     print(np.sqrt(np.mean((booster.predict(test_x) - test_y) ** 2)))
