@@ -61,6 +61,9 @@ class StateFolder:
         except OSError as error:
             raise UserError(f"cannot use the state folder {folder}: {error.strerror}") from error
 
+    def close(self) -> None:
+        self._lock.close()
+
     def save(self, pipeline: Pipeline, source: Mapping[str, Stored], progress: Progress) -> None:
         """`source` is the state that the source keeps beside the pipeline's."""
         info = _Info(**msgspec.structs.asdict(progress), model=_identity(pipeline), ues=pipeline.series_held)

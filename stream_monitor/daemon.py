@@ -12,6 +12,7 @@ from replay.parsing.tally import Tally
 from stream_monitor.monitoring.monitors import Monitors
 from stream_monitor.outputs.output import Origins, Output
 from stream_monitor.pipeline import Pipeline, Scores
+from stream_monitor.retraining.retrainer import Retrainer
 from stream_monitor.status import Status
 from throughput_core.errors import UserError
 from throughput_core.forest.model import Model
@@ -51,6 +52,7 @@ class Requests:
 
     stop: threading.Event = field(default_factory=threading.Event)
     reload: threading.Event = field(default_factory=threading.Event)
+    accept: threading.Event = field(default_factory=threading.Event)
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class Daemon:
     requests: Requests
     model_path: Path | None
     on_heartbeat: Callable[[], None]
+    retrainer: Retrainer | None = None
 
     def run(self) -> None:
         done, self.source.status.cadence = threading.Event(), self.pipeline.cadence
@@ -71,16 +74,27 @@ class Daemon:
             self.source.run(self)
         finally:
             done.set()
+            if self.retrainer:
+                self.retrainer.close()
+
+    @property
+    def most_at_once(self) -> int:
+        """Of a replay's samples."""
+        return self.retrainer.samples_to_review if self.retrainer and self.source.is_replay else BATCH_ROWS
 
     def process(self, samples: Samples, times: Array, origins: Origins) -> Scores:
         began, status = time.monotonic(), self.source.status
         scores = self.pipeline.process(samples, times)
         for output in self.outputs:
             output.write(scores, origins)
+        if self.retrainer:
+            self.retrainer.follow(scores)
         self._write_events()
         status.cadence = self.pipeline.cadence
         status.last_sample_at = status.heartbeat_at = time.monotonic()
         status.busy_s += status.last_sample_at - began
+        if self.retrainer and self.source.is_replay:
+            self.retrainer.collect_candidate(keep_waiting=self.heartbeat)
         return scores
 
     def _write_events(self) -> None:
@@ -99,9 +113,21 @@ class Daemon:
         if self.requests.reload.is_set():
             self.requests.reload.clear()
             self._reload()
+        if self.requests.accept.is_set():
+            self.requests.accept.clear()
+            self._accept()
+        if self.retrainer and not self.source.is_replay:
+            self.retrainer.collect_candidate()
         self._write_events()
         self.on_heartbeat()
         return not self.requests.stop.is_set()
+
+    def _accept(self) -> None:
+        log.info("the levels that are now at fault are accepted as normal")
+        with self.monitors.lock:
+            self.monitors.cells.health.accept()
+        if self.retrainer:
+            self.retrainer.accept()
 
     def _reload(self) -> None:
         old, status = self.pipeline.model, self.source.status
@@ -118,6 +144,8 @@ class Daemon:
             return
         if model.identity != old.identity:
             self.pipeline.use(model)
+        if self.retrainer:
+            self.retrainer.override(model)
         status.reloads["success"] += 1
         status.model_loaded_at = time.time()
         log.info("loaded model %s from %s", model.identity, self.model_path)

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from prometheus_client import CollectorRegistry
 
 from stream_monitor.daemon import Daemon, Requests, Source
-from stream_monitor.metrics import accuracy, cells, drift, feed, forecasts
+from stream_monitor.metrics import accuracy, cells, drift, feed, forecasts, retraining
 from stream_monitor.metrics import model as model_metrics
 from stream_monitor.metrics.page import Page, registry_of
 from stream_monitor.metrics.server import serving
@@ -17,6 +17,8 @@ from stream_monitor.monitoring.score_windows import ScoreWindows
 from stream_monitor.outputs.output import Output
 from stream_monitor.pipeline import Pipeline
 from stream_monitor.reports.run import RunView
+from stream_monitor.retraining.record import Record
+from stream_monitor.retraining.retrainer import Retrainer
 from stream_monitor.settings import RunSettings
 from throughput_core.errors import UserError, setting
 from throughput_core.features.groups import standard_history
@@ -38,6 +40,11 @@ class Service:
         if publishes_forecasts and not model:
             raise UserError(f"forecasts need a {setting('model')}")
         self._source, self._settings, self._requests = source, settings, requests or Requests()
+        record, earlier = None, None
+        if settings.retrain.mode != "off":
+            if not (model and model.history and settings.state):
+                raise UserError(f"{setting('retrain')} needs {setting('state')}, and a {setting('model')} with history")
+            model, earlier = (record := Record(settings.state, model)).resume()
         history = standard_history(settings.max_ues)
         budget = ShareOfTime() if source.is_topic else UntilStopped(self._requests.stop)
         self.predictors = standard_predictors(model, history.series, settings.river, budget, source.is_replay)
@@ -48,6 +55,7 @@ class Service:
             *windows, Cells(history.series, settings.watched_cells, settings.sensitivity, settings.floor_mbps)
         )
         self.pipeline = Pipeline(model, history, self.predictors, self._horizons, self.monitors, settings.cadence_s)
+        self.retrainer = Retrainer(settings.retrain, record, self.pipeline, self.monitors, earlier) if record else None
         self.view = RunView(self.monitors, self._horizons, source.status, source.tally)
         self._series = history.series
 
@@ -65,7 +73,14 @@ class Service:
                 stack.enter_context(serving(self._settings.listen, self.registry, self._source.status))
             opened = [stack.enter_context(closing(open_output())) for open_output in outputs]
             Daemon(
-                self._source, self.pipeline, self.monitors, opened, self._requests, self._settings.model, on_heartbeat
+                self._source,
+                self.pipeline,
+                self.monitors,
+                opened,
+                self._requests,
+                self._settings.model,
+                on_heartbeat,
+                self.retrainer,
             ).run()
         if not self._source.is_topic:  # Every series has ended with the logs.
             self._horizons.write_off()
@@ -79,4 +94,6 @@ class Service:
             model_metrics.collect(page, self.pipeline.model, self.predictors, status)
             if monitors.drift and monitors.inputs:
                 drift.collect(page, monitors.drift, monitors.inputs, monitors.events.counts["drift"], status.is_stale)
+            if self.retrainer:
+                retraining.collect(page, self.retrainer, monitors.events.counts)
             cells.collect(page, monitors.cells, monitors.events.counts, status.is_stale)

@@ -1,7 +1,7 @@
 """The commands that handle feeds: run and replay."""
 
 import logging
-from datetime import UTC, datetime
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -22,8 +22,8 @@ from stream_monitor.cli.options import (
     rows_file,
 )
 from stream_monitor.cli.settings import option
-from stream_monitor.settings import RunSettings, Subscription
-from throughput_core.cadence import parse_length
+from stream_monitor.settings import RetrainMode, RetrainSettings, RunSettings, Subscription
+from throughput_core.cadence import parse_length, parse_time
 from throughput_core.errors import UserError
 
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 @OptionGroup
 def running(
     model: Annotated[Path | None, option("--model", "From train. SIGHUP reloads it.", "MODEL")] = None,
+    state: Annotated[Path | None, option("--state", "Keep history and learning here across restarts.", "DIR")] = None,
     speed: Speed = None,
     loop: Loop = False,
     scores: Annotated[
@@ -98,6 +99,7 @@ def running(
     require_distinct(model=model, scores=scores, forecasts=forecasts, events=events, report=report)
     return RunSettings(
         model=model,
+        state=state,
         river=river,
         max_ues=max_ues,
         speed=speed,
@@ -121,11 +123,28 @@ def running(
 
 
 @OptionGroup
+def retraining(
+    mode: Annotated[
+        RetrainMode, option("--retrain", "On drift, train a candidate and prove it; auto promotes it.")
+    ] = "off",
+    trials: Annotated[
+        int, option("--retrain-trials", "Settings that its search tries.", "N", min=1, max=10_000)
+    ] = RetrainSettings.trials,
+    minutes: Annotated[
+        float, option("--retrain-minutes", "The longest that it may train.", "N", max=10_000, callback=positive)
+    ] = RetrainSettings.most_minutes,
+    memory: Annotated[
+        int, option("--retrain-max-mb", "The most memory that it may take.", "MB", min=1, max=10**7)
+    ] = RetrainSettings.most_mb,
+) -> RetrainSettings:
+    return RetrainSettings(mode=mode, trials=trials, most_minutes=minutes, most_mb=memory)
+
+
+@OptionGroup
 def subscribing(
     topic: Annotated[str | None, option("--topic", "The Kafka topic of samples.", "TOPIC")] = None,
     group: Annotated[str, option("--group", "Daemons of one group share the load.", "GROUP")] = Subscription.group,
     start: Annotated[str, option("--from", "Where a new group starts.", "earliest|latest|TIME")] = "earliest",
-    state: Annotated[Path | None, option("--state", "Keep history and learning here across restarts.", "DIR")] = None,
     checkpoint_every: Annotated[
         float, option("--checkpoint-every", "How often that is saved.", "SECONDS", callback=positive)
     ] = Subscription.checkpoint_every_s,
@@ -153,7 +172,6 @@ def subscribing(
         group=group,
         start_ms=_start_ms(start),
         rewind=rewind,
-        state=state,
         checkpoint_every_s=checkpoint_every,
         scores_topic=scores_topic,
         forecasts_topic=forecasts_topic,
@@ -167,11 +185,7 @@ def subscribing(
 def _start_ms(start: str) -> int | None:
     if start in ("earliest", "latest"):
         return 0 if start == "earliest" else None
-    try:
-        time = datetime.fromtimestamp(int(start), UTC) if start.isdigit() else datetime.fromisoformat(start)
-    except (ValueError, OverflowError, OSError) as error:
-        raise UserError(f"--from takes earliest, latest, epoch seconds or an ISO 8601 time, not '{start}'") from error
-    return max(int(time.replace(tzinfo=time.tzinfo or UTC).timestamp() * 1000), 0)
+    return max(int(1000 * parse_time(start, "from", "earliest, latest, ")), 0)
 
 
 def _refuse_kafka_options(context: typer.Context, connection: "Connection", role: str) -> None:
@@ -188,7 +202,12 @@ def run(
     """Score logs or a Kafka topic, with metrics for Prometheus."""
     from stream_monitor.cli import session
 
-    settings, options = running(context), reading(context)
+    settings, options = replace(running(context), retrain=retraining(context)), reading(context)
+    if settings.retrain.mode == "off":
+        unused.refuse(context, "retrain-trials retrain-minutes retrain-max-mb", "without --retrain")
+    if paths and settings.retrain.mode == "off":
+        unused.refuse(context, "state", "when logs are given, unless --retrain is")
+        settings = replace(settings, state=None)
     if paths:
         unused.refuse(context, unused.ONLY_FOR_KAFKA, "when logs are given, as Kafka is then not used")
     unused.refuse_without_partner(context)

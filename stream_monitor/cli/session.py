@@ -1,16 +1,17 @@
 """`run` on a terminal or under a supervisor: its signals, its outputs and what it prints."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from replay.logs import Logs
 from replay.parsing.options import ReadOptions
+from stream_monitor.checkpoint import StateFolder
 from stream_monitor.cli import terminal
 from stream_monitor.cli.options import is_report
-from stream_monitor.cli.signals import reload_on_signal, stop_on_signals
+from stream_monitor.cli.signals import accept_on_signal, reload_on_signal, stop_on_signals
 from stream_monitor.daemon import Requests, Source
 from stream_monitor.outputs.events import EventFile, EventTopic, is_events_file
 from stream_monitor.outputs.forecasts import FORECASTS, forecast_messages
@@ -38,7 +39,8 @@ def run_logs(settings: RunSettings, options: ReadOptions, paths: Sequence[Path])
     for recording in recordings(settings.record) if settings.record else ():
         logs.protect(recording, lambda _: False)  # The recorder adds to the newest, and deletes the oldest.
     status = Status(settings.stale_after_s, speed=settings.speed or 1)
-    _run(FileSource(logs, status, settings.speed, settings.loop), settings, _requests())
+    with closing(state) if (state := _locked_state(settings)) else nullcontext():
+        _run(FileSource(logs, status, settings.speed, settings.loop), settings, _requests())
 
 
 def run_kafka(
@@ -51,7 +53,14 @@ def run_kafka(
         return lambda: RowTopic(Producer(connection, topic, requests.stop), messages)
 
     requests = _requests()
-    source = TopicSource(connection, subscription, options, Status(settings.stale_after_s), bool(settings.record))
+    source = TopicSource(
+        connection,
+        subscription,
+        options,
+        Status(settings.stale_after_s),
+        _locked_state(settings),
+        bool(settings.record),
+    )
     topics = (subscription.forecasts_topic, forecast_messages), (subscription.scores_topic, score_messages)
     outputs = [to_topic(topic, messages) for topic, messages in topics if topic]
     if events_topic := subscription.events_topic:
@@ -59,8 +68,12 @@ def run_kafka(
     _run(source, settings, requests, outputs, bool(subscription.forecasts_topic))
 
 
+def _locked_state(settings: RunSettings) -> StateFolder | None:
+    return StateFolder(settings.state) if settings.state else None
+
+
 def _requests() -> Requests:
-    return Requests(stop_on_signals(), reload_on_signal())
+    return Requests(stop_on_signals(), reload_on_signal(), accept_on_signal())
 
 
 def _run(

@@ -1,4 +1,4 @@
-"""A clean stop on SIGTERM and Ctrl-C, and a reload on SIGHUP."""
+"""A clean stop on SIGTERM and Ctrl-C, a reload on SIGHUP, and on SIGUSR1 the acceptance of new levels."""
 
 import signal
 import threading
@@ -29,3 +29,9 @@ def reload_on_signal() -> threading.Event:
     signal.signal(signal.SIGHUP, lambda *_: _set(reload))
     process.hold_reloads(False)
     return reload
+
+
+def accept_on_signal() -> threading.Event:
+    accept = threading.Event()
+    signal.signal(signal.SIGUSR1, lambda *_: _set(accept))
+    return accept

@@ -10,7 +10,7 @@ from throughput_core.errors import UserError
 log = logging.getLogger(__name__)
 
 ONLY_FOR_KAFKA = (
-    "kafka kafka-option topic group from state checkpoint-every rewind stop-at-end "
+    "kafka kafka-option topic group from checkpoint-every rewind stop-at-end "
     "scores-topic forecasts-topic events-topic cells-topic dead-letter-topic "
     "tls tls-ca tls-cert tls-key tls-key-password-file sasl-mechanism sasl-username sasl-password-file"
 )

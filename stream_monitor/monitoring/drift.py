@@ -120,6 +120,15 @@ class Drift(Stored):
         self._lead_tick = math.floor((scores.timing.lead[-1] + self._rules.shift_s) / self._rules.tick_s)
         return is_misfit, changes
 
+    @property
+    def is_on(self) -> bool:
+        return bool(self.state["reasons"][0])
+
+    def is_below_range(self) -> bool:
+        """Whether a good part of the last stretch's throughput is."""
+        sums = self._ticks.between(self._lead_tick - DRIFT_TICKS, self._lead_tick).sum(axis=0)[FIRST_SIGNAL:]
+        return bool(sums[_BELOW] > SHARE_BELOW / 2 * sums[_PRESENT])
+
     def read(self) -> Reading:
         """Up to the lead, of which the last ticks are not yet judged."""
         return self._read(self._lead_tick)

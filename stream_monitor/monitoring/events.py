@@ -30,7 +30,7 @@ class Event(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     @property
     def is_alarm(self) -> bool:
-        return not self.event.endswith("recovered")
+        return self.event in (*FAULTS, "drift", "model_rolled_back")
 
 
 class Events:

@@ -54,7 +54,7 @@ class Monitors(Observer):
             if model and is_new:
                 self.inputs = Inputs(model.info)
             if model and (is_new or (self.drift and self.drift.cadence.drift_tick_s != cadence.drift_tick_s)):
-                if self.drift and self.drift.read().reasons:
+                if self.drift and self.drift.is_on:
                     self.events.announce([drift_restarted(self._latest_time, model.identity)])
                 self.drift = Drift(model.info, cadence)
 

@@ -77,7 +77,8 @@ class RunView:
     def _faults(self) -> str:
         counts = self.monitors.events.counts
         raised = [f"{counts[name]:,} {name}" for name in FAULTS if counts[name]]
-        return f" Alarms on the network: {', '.join(raised)}." if raised else ""
+        promoted = f" Models promoted: {counts['model_promoted']}." if counts["model_promoted"] else ""
+        return (f" Alarms on the network: {', '.join(raised)}." if raised else "") + promoted
 
     def _shortest_window(self) -> tuple[str, Summary]:
         windows = self.monitors.windows
@@ -92,7 +93,7 @@ class RunView:
             parts.append(f"{counts.late_samples:,} late")
         if status.kafka:
             parts.append(f"lag {sum(status.kafka.lag.values()):,}")
-        if drift and drift.read().reasons:
+        if drift and drift.is_on:
             parts.append("drift alarm on")
         if status.is_stale:
             parts.append(f"silent for {status.silence_s:.0f} s")

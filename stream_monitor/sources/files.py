@@ -34,8 +34,9 @@ class FileSource:
             start = 0
             while start < len(times) and daemon.heartbeat():
                 began = time.monotonic()
-                daemon.process(samples.slice(start, size), times[start : start + size], {})
-                start += size
+                end = start + min(size, daemon.most_at_once)
+                daemon.process(samples[start:end], times[start:end], {})
+                start = end
                 size = _SMALL_BATCH_ROWS if time.monotonic() - began > _SLOW_BATCH_S else min(2 * size, BATCH_ROWS)
             if daemon.requests.stop.is_set():
                 break

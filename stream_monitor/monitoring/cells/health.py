@@ -1,6 +1,7 @@
 """Every cell's state and the network's, and the events of their changes."""
 
 import math
+from collections import deque
 from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
@@ -21,7 +22,8 @@ from throughput_core.state.keytable import SideTable
 from throughput_core.state.stored import Stored
 
 _CAUSES = (None, *CAUSES, "silence")
-_ENDINGS = {"new_normal": "is taken as normal after a day", "too_few_ues": "has too few UEs to be judged any longer"}
+_MOST_ENDED = 1000
+_ENDINGS = {"new_normal": "is now taken as normal", "too_few_ues": "has too few UEs to be judged any longer"}
 
 
 class Standing(NamedTuple):
@@ -31,6 +33,12 @@ class Standing(NamedTuple):
     normal_ues: float
 
 
+class Fault(NamedTuple):
+    cell: int | None  # Its key; None for the network.
+    start: float  # In played time.
+    end: float
+
+
 class Health(Stored):
     STORED = ("cells", "weeks", "wholes", "whole_weeks", "commons")
 
@@ -38,6 +46,7 @@ class Health(Stored):
         self._table, self.rules = table, rules
         self.cells, self.weeks = SideTable(HEALTH, table.keys), SideTable(WEEK, table.keys)
         self.wholes, self.whole_weeks = np.zeros(judge.WHOLES, HEALTH), np.zeros(judge.WHOLES, WEEK)
+        self._ended: deque[Fault] = deque(maxlen=_MOST_ENDED)
         self.commons = np.zeros(3, level.COMMON)
 
     @property
@@ -59,6 +68,21 @@ class Health(Stored):
             count = judge.judge(tables, periods[start:end], slots[start:end], watched, self.rules, changes)
             events += filter(None, (self._event(change, raised_at) for change in changes[:count]))
         return events
+
+    def faults(self, is_current: bool = False) -> list[Fault]:
+        """Those that are on, and unless `is_current`, the latest that ended in a recovery."""
+        rows = [*self.cells.rows[self.at_fault()], *(row for row in self.wholes[: NETWORK + 1] if row["state"])]
+        return [self._fault(row, math.inf) for row in rows if row["since"] > -math.inf] + (
+            [] if is_current else list(self._ended)
+        )
+
+    def accept(self) -> None:
+        """Take what is at fault as normal, from the next period on."""
+        self.cells.rows["since"][self.at_fault()] = self.wholes["since"][NETWORK] = -math.inf
+
+    def _fault(self, row: Record, end: float) -> Fault:
+        """A slide begins long before its alarm."""
+        return Fault(int(row["key"]) or None, float(row["since"]) - self.rules.ageing * self.rules.period_s, end)
 
     def expect_fewer(self) -> None:
         """Part of the feed has gone elsewhere, so whoever is missing from now on is not silent."""
@@ -88,6 +112,8 @@ class Health(Stored):
     def _event(self, change: Record, raised_at: Callable[[float], float]) -> Event | None:
         state, is_cell = STATES[change["state"]], change["slot"] >= 0
         row = self.cells.rows[change["slot"]] if is_cell else self.wholes[NETWORK]
+        if change["state"] == WELL and REASONS[change["reason"]] != "new_normal":
+            self._ended.append(self._fault(row, float(change["end"])))
         row["cause"] = _CAUSES.index(cause := _cause(change, is_cell))
         if not (is_cell or WELL in (change["before"], change["state"])):  # The network has only one alarm.
             return None

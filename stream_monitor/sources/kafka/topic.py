@@ -35,7 +35,13 @@ class TopicSource:
     is_replay, is_topic = False, True
 
     def __init__(
-        self, connection: Connection, subscription: Subscription, options: ReadOptions, status: Status, reads_all: bool
+        self,
+        connection: Connection,
+        subscription: Subscription,
+        options: ReadOptions,
+        status: Status,
+        state: StateFolder | None,
+        reads_all: bool,
     ) -> None:
         """Without `reads_all`, only the fields that scoring needs are read."""
         self._connection, self._subscription = connection, subscription
@@ -43,7 +49,7 @@ class TopicSource:
         self.tally, self.title = Tally(), f"topic {subscription.topic}"
         self.status = replace(status, kafka=(kafka := KafkaStatus()))
         self._kafka, self._decoders = kafka, Decoders(self._options, self.tally)
-        self._state = StateFolder(subscription.state) if subscription.state else None  # Locked before any output.
+        self._state = state
         self._committed_at = self._checkpointed_at = self._cause_since = time.monotonic()
         self._logged_cause: str | None = None
         self._poll_size = 100
