@@ -7,6 +7,8 @@ from sklearn import metrics as stock
 
 from harness.fleets import as_samples, with_fault
 from harness.product import BYTES_PER_MBIT, Running, read_scores, wait_for
+from stream_monitor.retraining.contest import Contest
+from stream_monitor.settings import RetrainSettings
 from stream_monitor.status import KafkaStatus, Status
 from tests.support import ROOT, process, program, scrape, service, steady_fleet
 from throughput_core.samples import numbers, with_column
@@ -66,8 +68,11 @@ def test_an_undefined_figure_is_absent_and_a_silent_feed_leaves_no_gauges(tmp_pa
         assert daemon.metrics()("samples_total") == 3
 
 
-def test_promtool_is_content_and_the_reference_lists_exactly_what_is_exported(model, feed):
-    daemon = service(model, Status(kafka=KafkaStatus()), river="auto", windows=["1h"])
+def test_promtool_is_content_and_the_reference_lists_exactly_what_is_exported(model, feed, tmp_path):
+    retraining = {"state": tmp_path, "retrain": RetrainSettings(mode="auto")}
+    daemon = service(model, Status(kafka=KafkaStatus()), river="auto", windows=["1h"], **retraining)
+    daemon.retrainer.contest = Contest([model, model])
+    daemon.retrainer.contest.add(feed, numbers(feed, "time"))
     daemon.view.tally.impossible_readings["cqi"] += 1
     process(daemon, with_column(feed, "active", np.arange(len(feed)) % 2 == 0))
     faulty = service()
