@@ -195,11 +195,34 @@ def forecast_latency(broker, folder, seconds=60):
     print(f"median {np.median(delay_ms):.0f} ms, 99th percentile {np.quantile(delay_ms, 0.99):.0f} ms")
 
 
+def retraining_lag(broker, folder, seconds=90):
+    """The lag while a candidate trains. A backlog of downloads first makes a model of video drift."""
+    topic, lags = broker.topic(), []
+    feed = ["--kafka", broker.address, "--topic", topic]
+    with closing(Producer(Connection(broker.address), topic, threading.Event())) as producer:
+        publish(fleet(100, 70_000), producer, keep_times=True, per_message=100)
+    options = "--model", model_file("ucc-5g/video"), "--retrain", "auto", "--state", folder / "retraining"
+    with Running(folder, *feed, *options) as daemon:
+        daemon.wait_until("retraining_stage", stage="training")
+        command = [*COMMAND, "replay", DATA / "ucc-5g/test", *feed, "--fleet", "5300", "--speed", "1", "--loop"]
+        replay, began, first = subprocess.Popen(command), time.time(), daemon.metrics()("samples_total")
+        while (metrics := daemon.metrics())("retraining_stage", stage="training") and time.time() < began + seconds:
+            lags.append(int(metrics("lag_messages")))
+            time.sleep(1)
+        replay.terminate()
+        replay.wait()
+    rate = (metrics("samples_total") - first) / (time.time() - began)
+    print(
+        f"while it trained for {len(lags)} s at {rate:,.0f} samples a second, the lag was at most {max(lags):,}: {lags}"
+    )
+
+
 def main():
     SCRATCH.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=SCRATCH) as folder, Broker(folder) as broker:
         latency(broker, Path(folder))
         forecast_latency(broker, Path(folder))
+        retraining_lag(broker, Path(folder))
         consuming(broker, Path(folder))
         nesting(broker, Path(folder))
         publishing(broker)

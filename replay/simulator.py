@@ -14,10 +14,13 @@ _HANDOVER_MARGIN_DB = 3.0
 _METRES_PER_DEGREE = 111_320.0
 
 
-def simulate(ues: int, seconds: int, seed: int, change_at: int | None = None) -> Samples:
-    """UEs that drive round a ring road at once. At `change_at` the network loses most of its bandwidth."""
+def simulate(ues: int, seconds: int, seed: int, change_at: int | None = None, is_upgraded: bool = False) -> Samples:
+    """UEs that drive round a ring road at once. At `change_at` the network loses most of its bandwidth.
+
+    An upgraded network is far faster, and its scheduler makes up for a poor second in the next.
+    """
     random = np.random.default_rng(seed)
-    drives = [_drive(f"simulated-{seed}-{ue + 1}", seconds, change_at, random) for ue in range(ues)]
+    drives = [_drive(f"simulated-{seed}-{ue + 1}", seconds, change_at, is_upgraded, random) for ue in range(ues)]
     return concatenate(drives).sort_by(fields.TIME)
 
 
@@ -29,7 +32,7 @@ def _wander(random: np.random.Generator, shape: tuple[int, ...], memory: float) 
     return noise
 
 
-def _drive(ue: str, seconds: int, change_at: int | None, random: np.random.Generator) -> Samples:
+def _drive(ue: str, seconds: int, change_at: int | None, is_upgraded: bool, random: np.random.Generator) -> Samples:
     time = np.arange(seconds)
     speed = np.clip(12 + 5 * _wander(random, (seconds,), 0.98), 0, None)
     place = _ROUTE_RADIUS_M * np.exp(1j * (random.uniform(0, 2 * np.pi) + np.cumsum(speed) / _ROUTE_RADIUS_M))
@@ -52,6 +55,8 @@ def _drive(ue: str, seconds: int, change_at: int | None, random: np.random.Gener
     share = 1 / (1 + np.exp(0.6 * _wander(random, (seconds,), 0.97)))  # What other users leave.
     interruption = np.where(np.diff(serving, prepend=serving[0]) != 0, 0.35, 1)
     fading = random.lognormal(0, 0.12, seconds)
+    if is_upgraded:
+        bandwidth_mhz, fading = 10 * bandwidth_mhz, np.exp(0.3 * _wander(random, (seconds,), -0.8))
     throughput = 0.7 * bandwidth_mhz * np.log2(1 + 10 ** (sinr / 10)) * share * interruption * fading
     return pa.record_batch(
         {

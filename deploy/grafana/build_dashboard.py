@@ -109,6 +109,16 @@ def network():
     ]
 
 
+def retraining():
+    stages = {"{{stage}}": f"sum by (stage) ({metric('retraining_stage')})"}
+    chosen = metric("shadow_mae_bytes_per_second", 'target="next_sample"')
+    errors = {"{{role}} {{predictor}}": mbps(f"avg by (role, predictor) ({chosen})")}
+    return [
+        graph("Retraining stage", "none", stages, "Daemons in each. It needs --retrain.", 12),
+        graph("The model in use and its challenger", MBPS, errors, "MAE on the same samples, in a contest.", 12),
+    ]
+
+
 def river():
     signals = {"trees replaced": per_second("river_drifts"), "warnings": per_second("river_warnings")}
     return [
@@ -232,6 +242,7 @@ def rows():
             ),
         ],
     )
+    yield "Is it retraining?", retraining()
     yield "How does River compare?", river()
     instance = "{{instance}}"
     yield (
@@ -289,7 +300,9 @@ def build():
             label_variable("window", "label_values(stream_monitor_window_samples, window)").current(chosen("5m"))
         )
     )
+    steps = f"sum by (event) (changes({metric('retraining_steps_total')}[2m])) > 0"
     for name, colour, expression in (
+        ("Retraining", "purple", steps),
         ("Drift alarms", "red", f"max({metric('drift')}) > 0"),
         ("Model reloads", "blue", f"sum(changes({metric('model_loaded_timestamp_seconds')}[2m])) > 0"),
     ):

@@ -17,10 +17,13 @@ import yaml
 from harness.fleets import START, with_fault
 from harness.ports import free_port
 from harness.product import BYTES_PER_MBIT, COMMAND, Running, cli, fetch, read_scores, wait_for
+from replay.simulator import simulate
 from tests.support import ROOT, program, steady_fleet
 from throughput_core.accuracy import Figures
+from throughput_core.wire import csv_lines
 
 DEPLOY = ROOT / "deploy"
+NEED_RETRAINING = {"Retraining", "Retraining stage", "The model in use and its challenger"}
 NEED_CROWDS = {
     "The network against its normal",
     "The chosen cell against its normal",
@@ -78,7 +81,8 @@ def test_the_stack_shows_the_fleets_figures_and_alerts_on_a_real_change(broker, 
             native.get(word, word.replace("/data", str(tmp_path))) for word in shlex.split(services[service]["command"])
         ]
 
-    assert "drift alarm came on once" in cli(*command("trainer")).stdout
+    demo = cli(*command("trainer")).stdout
+    assert "drift alarm came on once" in demo and "Models promoted: 1" in demo
     with ExitStack() as stack:
         monitors = [
             stack.enter_context(
@@ -97,10 +101,13 @@ def test_the_stack_shows_the_fleets_figures_and_alerts_on_a_real_change(broker, 
         monitors[0].process.send_signal(signal.SIGHUP)
         wait_for(lambda: prometheus.query('ALERTS{alertname="StreamMonitorDrift", alertstate="firing"}'))
 
+        wait_for(lambda: prometheus.query("changes(stream_monitor_model_loaded_timestamp_seconds[1m]) > 0"))
         panels = {}
         for title, query in dashboard_queries():
             panels[title] = prometheus.query(query)
-            assert (panels[title] or title in NEED_CROWDS) and all(map(math.isfinite, panels[title].values())), title
+            assert (panels[title] or title in NEED_CROWDS | NEED_RETRAINING) and all(
+                map(math.isfinite, panels[title].values())
+            ), title
         recorded = {
             name: prometheus.query(f'job_scope_predictor:stream_monitor_{name}:rate5m{{scope="all"}}')
             for name in ("mae_bytes_per_second", "r2")
@@ -150,3 +157,19 @@ def test_each_cell_alert_fires_with_its_figures_until_the_networks_holds_them_ba
         send(fleet[~is_early], header=False)
         wait_for(lambda: list(prometheus.firing()) == ["StreamMonitorNetworkDegraded"])
         assert prometheus.firing()["StreamMonitorNetworkDegraded"]["labels"]["severity"] == "critical"
+
+
+def test_the_dashboard_shows_a_retraining(model_file, tmp_path):
+    options = "--model", model_file, "--state", tmp_path / "state", "--retrain", "shadow", "--retrain-trials", 1
+    feed = simulate(ues=4, seconds=800, seed=3, is_upgraded=True)
+    with Running(tmp_path, "-", *options, "--river", "off", stdin=subprocess.PIPE) as daemon, ExitStack() as stack:
+        prometheus = Prometheus(tmp_path / "prometheus", [daemon.port])
+        stack.callback(prometheus.process.kill)
+        wait_for(lambda: prometheus.query("stream_monitor_retraining_stage"))
+        daemon.process.stdin.write(csv_lines(feed[:3000], header=True))
+        daemon.process.stdin.flush()
+        daemon.wait_until("retraining_stage", stage="shadow")
+        daemon.process.stdin.write(csv_lines(feed[3000:]))
+        daemon.process.stdin.flush()
+        queries = [query for title, query in dashboard_queries() if title in NEED_RETRAINING]
+        assert len(queries) == 3 and wait_for(lambda: all(map(prometheus.query, queries)))
