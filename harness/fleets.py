@@ -16,7 +16,7 @@ def drive_fleet(drives, cells, ues, seconds, seed=0, step_s=1, keeps_its_drive=F
     drives = drives.sort_values("ue_id", kind="stable", ignore_index=True)
     lengths = drives.groupby("ue_id").size().to_numpy()
     starts, random, count = np.cumsum(lengths) - lengths, np.random.default_rng(seed), cells * ues
-    drive = random.integers(len(lengths), size=count)
+    drive = random.choice(len(lengths), count, p=lengths / lengths.sum())  # As at any later time.
     place, turn, rows, turns = random.integers(lengths[drive]), np.zeros(count, int), [], []
     for _ in range(0, seconds, step_s):
         rows.append(starts[drive] + place)
