@@ -86,17 +86,21 @@ class Record:
             entry.outcome, entry.results = outcome, results or entry.results
         self._write_if_possible()
 
-    def use(self, model: Model, on_probation_against: Model | None = None) -> None:
+    def promote(self, model: Model, earlier: Model) -> None:
         """Raises unless a restart would use it too."""
         before = self._contents
-        promoted = None if model.identity == self._given.identity else model.identity
-        earlier = on_probation_against.identity if on_probation_against else None
-        self._contents = msgspec.structs.replace(before, promoted=promoted, on_probation_against=earlier)
+        self._contents = msgspec.structs.replace(before, promoted=model.identity, on_probation_against=earlier.identity)
         try:
             self._write()
         except UserError:
             self._contents = before
             raise
+
+    def keep(self, model: Model) -> None:
+        """The probation has ended in its favour. If that cannot be written, a restart repeats the probation."""
+        self._contents.promoted = None if model.identity == self._given.identity else model.identity
+        self._contents.on_probation_against = None
+        self._write_if_possible()
 
     def override(self, given: Model) -> None:
         self._given, self._contents = given, _Contents(RECORD_VERSION, given.identity, models=self._contents.models)

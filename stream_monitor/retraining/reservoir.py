@@ -43,7 +43,8 @@ class Reservoir:
     def __init__(self) -> None:
         self._parts: deque[Kept] = deque()
         self._fresh: list[Kept] = []
-        self._halvings = self.size = 0
+        self._halvings = self.size = self._counted = 0
+        self._counted_at = 0.0
         self.taken = 0  # Since the start.
 
     def add(self, scores: Scores) -> Kept:
@@ -55,7 +56,7 @@ class Reservoir:
             self.size, self.taken = self.size + len(kept.times), self.taken + len(kept.times)
         return kept
 
-    def trim(self, step_s: float) -> None:
+    def trim(self, elapsed: float, step_s: float) -> None:
         if self._fresh:  # A copy, as a slice would keep its whole batch in memory.
             fresh, self._fresh = _joined(self._fresh), []
             self._parts.append(fresh._replace(samples=fresh.samples.take(np.arange(len(fresh.times)))))
@@ -67,10 +68,10 @@ class Reservoir:
             else:
                 self._parts.popleft()
             self.size = sum(len(part.times) for part in self._parts)
-        if self._halvings and self._span_s() > 8 * _WANTED_STEPS * step_s:  # The fleet has shrunk.
-            self._halvings -= 1
-            while self._span_s() > 4 * _WANTED_STEPS * step_s:
-                self.size -= len(self._parts.popleft().times)
+        if elapsed - self._counted_at >= _WANTED_STEPS * step_s / 4:
+            if self.taken - self._counted < MOST_SAMPLES / 32:  # The fleet has shrunk.
+                self._halvings = max(self._halvings - 1, 0)
+            self._counted_at, self._counted = elapsed, self.taken
 
     def contents(self) -> Kept:
         return _joined([*self._parts, *self._fresh])

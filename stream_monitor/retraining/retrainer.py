@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Literal
 
+from stream_monitor.monitoring.drift import Drift
 from stream_monitor.monitoring.events import EVENTS_VERSION, Event, rounded
 from stream_monitor.monitoring.monitors import Monitors
 from stream_monitor.pipeline import Pipeline, Scores
@@ -12,6 +13,7 @@ from stream_monitor.retraining.evaluation import results_of
 from stream_monitor.retraining.need import LASTING_TICKS, Need
 from stream_monitor.retraining.record import Record
 from stream_monitor.retraining.reservoir import MOST_SAMPLES, Reservoir
+from stream_monitor.retraining.slumps import Slumps
 from stream_monitor.retraining.training import Training
 from stream_monitor.settings import RetrainSettings
 from throughput_core.accuracy import BOOSTED
@@ -35,7 +37,9 @@ class Retrainer:
     ) -> None:
         """`earlier` is the model that the pipeline's is on probation against."""
         self._settings, self._record, self._pipeline, self._monitors = settings, record, pipeline, monitors
-        self._reservoir, self._need = Reservoir(), Need()
+        self._reservoir, self._need, self._slumps = Reservoir(), Need(), Slumps()
+        self._reviewed_at: float | None = None
+        self._is_held = False
         self._training: Training | None = None
         self.contest: Contest | None = None  # The model in use, and its challenger.
         self.stage: Stage = "watching"
@@ -53,14 +57,17 @@ class Retrainer:
         kept, is_due = self._reservoir.add(scores), len(scores.samples) >= self.samples_to_review
         self._samples += len(scores.samples)
         self._need.note(scores)
-        if self.contest and len((kept := kept.without(self._monitors.cells.health.faults(is_current=True))).times):
+        self._slumps.note(scores)
+        if (
+            self.contest
+            and not self._is_held
+            and len((kept := kept.without(self._monitors.cells.health.faults(is_current=True))).times)
+        ):
             with self._monitors.lock:
                 self.contest.add(kept.samples, kept.times)
         self._time, self._elapsed = scores.recorded_lead(len(scores.samples) - 1), float(scores.timing.elapsed[-1])
         if is_due and (drift := self._monitors.drift):
-            self._reservoir.trim(self._pipeline.cadence.step_s)
-            self._need.review(drift, float(scores.timing.lead[-1]), self._elapsed, self._pipeline.cadence)
-            self._review()
+            self._review(drift, float(scores.timing.lead[-1]))
 
     def collect_candidate(self, keep_waiting: Callable[[], bool] | None = None) -> None:
         """A replay passes `keep_waiting`, and so waits for the trainer."""
@@ -91,10 +98,10 @@ class Retrainer:
             0,
             -math.inf,
         )
-        self._need.start_afresh()
+        self._need = Need()
 
     def accept(self) -> None:
-        self._need.accept()
+        self._slumps.accept()
 
     def close(self) -> None:
         if self._training:
@@ -106,10 +113,19 @@ class Retrainer:
         assert self._pipeline.model
         return self._pipeline.model
 
-    def _review(self) -> None:
-        # Going back to the earlier model learns nothing, so a slump does not hold that up.
-        if (self._need.is_in_slump and self.stage != "probation") or self._monitors.cells.health.standing(None).state:
+    def _review(self, drift: Drift, played: float) -> None:
+        passed_s = 0.0 if self._reviewed_at is None else self._elapsed - self._reviewed_at
+        cadence, self._reviewed_at = self._pipeline.cadence, self._elapsed
+        self._reservoir.trim(self._elapsed, cadence.step_s)
+        self._slumps.review(drift, played, passed_s, cadence)
+        if self._slumps.is_on or self._monitors.cells.health.standing(None).state:
+            # What a fault did to the errors is no reason for anything, and it began before it was noticed.
+            self._need, self._is_held = Need(), True
+            if self.contest and self.contest.samples:
+                self._challenge(self.contest.models[1], self.stage)
             return
+        self._is_held = False
+        self._need.review(drift.is_on, passed_s / cadence.drift_tick_s)
         if self.contest:
             self._review_contest(self.contest)
         elif self.stage == "watching" and (why := self._need.why or self._has_outgrown()) and self._has_waited():
@@ -130,7 +146,7 @@ class Retrainer:
         )
 
     def _train(self, why: str) -> None:
-        kept = self._reservoir.contents().without([*self._monitors.cells.health.faults(), *self._need.slumps])
+        kept = self._reservoir.contents().without([*self._monitors.cells.health.faults(), *self._slumps.faults])
         self._taken_at_training = self._reservoir.taken
         if len(kept.times) < _FEWEST_TO_TRAIN:
             return
@@ -173,7 +189,7 @@ class Retrainer:
             self._tell("model_won", candidate, f"candidate {candidate.identity} is better, and is saved as {path}")
             self._pause()
             return
-        self._record.use(candidate, on_probation_against=earlier)
+        self._record.promote(candidate, earlier)
         self._record.settle(candidate, "promoted", results)
         self._tell(
             "model_promoted", candidate, f"candidate {candidate.identity} is better, and replaces {earlier.identity}"
@@ -184,7 +200,7 @@ class Retrainer:
 
     def _end_probation(self, earlier: Model, has_won: bool) -> None:
         promoted = self._current
-        self._record.use(earlier if has_won else promoted)
+        self._record.keep(earlier if has_won else promoted)
         if has_won:
             self._record.settle(promoted, "rolled_back")
             self._tell(
@@ -198,7 +214,7 @@ class Retrainer:
 
     def _switch(self, model: Model) -> None:
         self._pipeline.use(model)
-        self._need.start_afresh()
+        self._need = Need()
 
     def _reject(self, candidate: Model | None, reason: str, message: str) -> None:
         if candidate and self.contest:

@@ -15,7 +15,7 @@ import pytest
 from kafka import KafkaProducer
 
 import stream_monitor as sm
-from harness.fleets import START, with_fault
+from harness.fleets import START, drive_fleet, with_fault
 from harness.product import Running, cli, read_scores, wait_for
 from replay.logs import Logs
 from replay.simulator import simulate
@@ -141,8 +141,10 @@ def test_under_shadow_a_winner_is_only_saved(model, fitting, upgraded, candidate
 
 def test_it_is_rolled_back_if_the_old_model_then_proves_better(model, fitting, upgraded, candidates, tmp_path):
     candidates.models.append(fitting)
-    daemon, events = replay(model, concatenate([upgraded[:4500], later(simulate(4, 1500, seed=4), 1125)]), tmp_path)
-    assert steps(events) == ["training", "in_shadow", "promoted", "rolled_back"]
+    as_before = later(simulate(4, 1500, seed=4), 1125)
+    as_fast = with_column(as_before, "throughput_mbps", 10 * numbers(as_before, "throughput_mbps"))
+    daemon, events = replay(model, concatenate([upgraded[:4500], as_fast]), tmp_path)
+    assert steps(events)[:4] == ["training", "in_shadow", "promoted", "rolled_back"]
     assert daemon.pipeline.model.identity == model.identity and record(tmp_path)["promoted"] is None
 
 
@@ -195,11 +197,30 @@ def test_a_large_fleet_leaves_whole_series_in_bounded_memory(monkeypatch):
     monkeypatch.setattr(reservoir, "MOST_SAMPLES", 30_000)
     kept, daemon, fleet = reservoir.Reservoir(), service(), simulate(ues=300, seconds=900, seed=1)
     for start in range(0, len(fleet), 3000):
-        kept.add(process(daemon, fleet[start : start + 3000]))
-        kept.trim(step_s=1)
+        kept.add(scores := process(daemon, fleet[start : start + 3000]))
+        kept.trim(scores.timing.elapsed[-1], step_s=1)
         assert kept.size <= 30_000
     lengths = kept.contents().samples.to_pandas().groupby("ue_id").size()
     assert len(lengths) > 10 and set(lengths) == {900}
+
+    few, taken = later(simulate(ues=2, seconds=4000, seed=2), 900), 0
+    for start in range(0, len(few), 200):
+        taken = len(kept.add(scores := process(daemon, few[start : start + 200])).times)
+        kept.trim(scores.timing.elapsed[-1], step_s=1)
+    assert taken == 200
+
+
+@pytest.mark.parametrize(("trained_on", "ues"), [("5g-train", 2), ("5g-train", 6), ("4g", 2)])
+def test_a_real_feed_too_small_for_the_networks_alarm_promotes_nothing_in_an_outage(
+    candidates, tmp_path, trained_on, ues
+):
+    drives = sm.read(real_logs("lumos5g/5g-test.csv"))
+    candidates.models.append(model := sm.train(real_logs(f"lumos5g/{trained_on}.csv"), trials=1, horizons=[]))
+    _, events = replay(model, with_fault(drive_fleet(drives, 1, ues, 9000, seed=1), None, 2400, 0.05, 6000), tmp_path)
+    assert not [each for each in events if each.event == "model_training" and 2600 < each.time - START < 6000]
+    assert bool(steps(events)) == (trained_on == "4g")
+    for given in candidates.given:
+        assert not (given.to_pandas()["time"] - START).between(2400, 6000).any()
 
 
 def trainer_of(daemon):
