@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,8 +13,11 @@ import pytest
 from harness.product import read_scores
 from replay.logs import Logs
 from stream_monitor.checkpoint import FORMAT, StateFolder
+from stream_monitor.monitoring.events import Event
+from stream_monitor.outputs.events import EventFile
 from stream_monitor.outputs.forecasts import forecast_rows
 from stream_monitor.outputs.scores import SCORE_NAMES
+from stream_monitor.retraining.record import Record
 from stream_monitor.sources.kafka.ue_partitions import UePartitions
 from tests.support import damaged_copies, process, service
 from throughput_core.errors import UserError
@@ -106,3 +110,22 @@ def test_a_released_checkpoints_cells_keep_their_levels_and_collapses(tmp_path):
     standings = [health.standing(slot) for slot in range(1, len(rows))]
     assert [each.normal_mbps or 0 for each in standings] == pytest.approx(levels.tolist()) and levels.any()
     assert [each.state for each in standings[:2]] == ["collapsed", None]
+
+
+def test_a_released_record_resumes_its_promoted_model_on_probation(tmp_path):
+    release = Path(__file__).with_name("v2")
+    shutil.copytree(release / "models", tmp_path / "models")
+    given = Model.load(release / "simulated.model")
+    record = Record(tmp_path, given)
+    promoted, earlier = record.resume()
+    assert (promoted.identity, earlier) == (next(release.glob("models/*.model")).stem, given)
+    stored = msgspec.json.decode((release / "models/record.json").read_bytes())
+    assert [msgspec.to_builtins(record.entry(promoted))] == stored["models"]
+
+
+def test_released_events_keep_their_keys_and_are_appended_to(tmp_path):
+    released = Path(__file__).with_name("v2").joinpath("events.jsonl").read_bytes()
+    (path := tmp_path / "events.jsonl").write_bytes(released)
+    with closing(EventFile(path, append=True)) as file:
+        file.announce(msgspec.json.Decoder(Event).decode_lines(released))
+    assert path.read_bytes() == 2 * released
