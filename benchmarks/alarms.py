@@ -35,7 +35,7 @@ def alarms(samples):
 
 def delays(drives, keeps_its_drive):
     """A sample every five seconds keeps it quick, and gives the same votes."""
-    found = {name: [] for name in (*FAULTS, "the network at 40%")}
+    found, beside_network = {name: [] for name in (*FAULTS, "the network at 40%")}, 0
     for seed in range(3):
         at_s = HEALTHY_S + 5 * seed
         healthy = fleet = drive_fleet(drives, 12 * FAULTY_CELLS, 40, at_s + 2500, seed, 5, keeps_its_drive)
@@ -51,13 +51,15 @@ def delays(drives, keeps_its_drive):
             found[name] += [first.get(cell, np.inf) for cell in cells[name]]
         small = healthy[healthy["cell_id"].isin(cells["silence"])]
         events = alarms(as_samples(with_fault(small, None, at_s, 0.4)))
-        is_one = [each.event for each in events] == ["network_degraded"]
-        found["the network at 40%"].append(events[0].time - START - at_s if is_one else np.inf)
+        since = [each.time - START - at_s for each in events if not each.cell_id]
+        found["the network at 40%"].append(since[0] if len(since) == 1 and since[0] > 0 else np.inf)
+        beside_network += sum(each.cell_id is not None and each.time > START + at_s for each in events)
     for name, seconds in found.items():
         limit = FAULTS.get(name, (None, 300))[1]
         print(
             f"  {name}: median {np.median(seconds):.0f} s, {np.mean(np.array(seconds) <= limit):.0%} within {limit} s"
         )
+    print(f"  {beside_network} cells had an alarm beside the network's")
 
 
 def false_alarms(drives, keeps_its_drive, cells=100, days=1):
