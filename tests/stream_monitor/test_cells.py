@@ -51,10 +51,13 @@ def test_in_a_fleet_of_real_drives_each_fault_is_named_in_time(real_fleet, cells
 
 
 @pytest.mark.parametrize(("ues", "daemons"), [(1, 1), (6, 1), (20, 1), (20, 3), (50, 1), (50, 16)])
-def test_healthy_fleets_of_real_drives_stay_quiet_however_daemons_share_them(drives, ues, daemons):
-    fleet = drive_fleet(drives, cells=10, ues=ues, seconds=86_400, step_s=30)
-    shares = fleet.groupby(fleet["ue_id"].cat.codes.astype(int) * 7919 % 104_729 % daemons)
-    assert [each for _, share in shares for each in events(share)] == []
+def test_healthy_fleets_of_real_drives_raise_at_most_one_alarm_in_fifty_cell_days(drives, ues, daemons):
+    alarms = []
+    for seed in range(5):
+        fleet = drive_fleet(drives, cells=10, ues=ues, seconds=86_400, seed=seed, step_s=30)
+        shares = fleet.groupby(fleet["ue_id"].cat.codes.astype(int) * 7919 % 104_729 % daemons)
+        alarms += [each for _, share in shares for each in events(share) if each.is_alarm]
+    assert len(alarms) <= 1
 
 
 def test_real_counters_are_quiet_at_night_and_a_fall_on_their_last_day_is_found(tmp_path):

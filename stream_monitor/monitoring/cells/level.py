@@ -24,7 +24,7 @@ _AGAINST_NORMAL, _LASTING, _STEP, _COMPARISONS = range(4)
 _IN_FORCE, _AGEING, _NEWEST = range(3)
 
 # Chosen on fleets built from the training drives, and on the training days of the cell counters.
-_DEVIATIONS = 3.7
+_DEVIATIONS = 4.1
 _LEAST_NOISE = (0.63, 0.22, 0.39)  # The factors that a cell starts with.
 _NOISE_PRIOR_PERIODS, _NOISE_PERIODS = 600, 3000
 _SPREAD_PRIOR_PERIODS, _LEAST_SPREAD = 400, 0.05
@@ -32,7 +32,7 @@ _FEW_UES = 12  # A mean of few votes has a long lower tail.
 _SETTLED_PERIODS, _YOUNG_VARIANCE = 20, 0.6
 _LOAD_VARIANCE = 0.02
 # Shares of a rate. However quiet a cell is, a fall must go this far.
-_DEGRADED, _EACH_PERIOD = 0.6, 0.7
+_DEGRADED, _EACH_PERIOD = 0.55, 0.7
 _LOAD_DEGRADED, _LOAD_STEP, _LOAD_EACH_PERIOD, _LOAD_AFTER_STEP, _UNKNOWN_LOAD_STEP = 0.33, 0.28, 0.5, 0.65, 0.1
 COLLAPSED_SHARE, RECOVERED_SHARE = 0.25, 0.7
 
