@@ -1,5 +1,7 @@
 """Errors, intervals and alarms on runs that training never saw, with default options."""
 
+from tempfile import TemporaryDirectory
+
 import numpy as np
 import pandas as pd
 from river.drift import ADWIN
@@ -82,6 +84,23 @@ def other_cadences():
             alarms(rows, output)
 
 
+def retraining():
+    def second_half(rows):
+        half = rows[len(rows) // 2 :]
+        return np.sqrt(((half["boosted"] - half["throughput_mbps"]) ** 2).mean()), half["drift"].mean()
+
+    for train, test, fitting in (
+        ("lumos5g/4g.csv", "lumos5g/5g-test.csv", "lumos5g/5g-train.csv"),
+        ("lumos5g/5g-train.csv", "lumos5g/5g-test.csv", "lumos5g/5g-train.csv"),
+        ("ucc-5g/train", "ucc-5g/test", "ucc-5g/train"),
+    ):
+        with TemporaryDirectory() as state:
+            rows, output = scores(model_file(train), DATA / test, options=("--retrain", "auto", "--state", state))
+        (rmse, drift), (least, _) = second_half(rows), second_half(scores(model_file(fitting), DATA / test)[0])
+        print(f"{train} → {test}, retraining: {output.count('is better, and replaces')} promotions;", end=" ")
+        print(f"in the second half drift is on for {drift:.1%}, and RMSE is {rmse / least:.3f} of a fitting model's")
+
+
 def main():
     pairs = [
         ("ucc-5g/train", "ucc-5g/test"),
@@ -120,3 +139,4 @@ def main():
         print(title)
         alarms(*scores(model, log))
     other_cadences()
+    retraining()
