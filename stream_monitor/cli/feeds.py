@@ -205,11 +205,11 @@ def run(
     settings, options = replace(running(context), retrain=retraining(context)), reading(context)
     if settings.retrain.mode == "off":
         unused.refuse(context, "retrain-trials retrain-minutes retrain-max-mb", "without --retrain")
+    if paths:
+        unused.refuse(context, unused.ONLY_FOR_KAFKA, "when logs are given, as Kafka is then not used")
     if paths and settings.retrain.mode == "off":
         unused.refuse(context, "state", "when logs are given, unless --retrain is")
         settings = replace(settings, state=None)
-    if paths:
-        unused.refuse(context, unused.ONLY_FOR_KAFKA, "when logs are given, as Kafka is then not used")
     unused.refuse_without_partner(context)
     if settings.listen == "off":
         unused.refuse(context, "watch-cell", "with --listen off")

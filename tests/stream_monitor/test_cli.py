@@ -167,7 +167,8 @@ def test_an_input_is_lacking_at_the_end_only_if_the_whole_run_mostly_lacked_it(
     ("arguments", "complaint"),
     [
         ("run log.csv --scores-topic out", "--scores-topic would do nothing when logs are given"),
-        ("run log.csv --kafka 127.0.0.1:1 --topic t --state s", "--kafka, --topic, --state would do nothing"),
+        ("run log.csv --kafka 127.0.0.1:1 --topic t --state s", "--kafka, --topic would do nothing"),
+        ("run log.csv --state s", "--state would do nothing when logs are given, unless --retrain is"),
         ("run log.csv --record-max-mb 5", "--record-max-mb would do nothing without --record"),
         ("run log.csv --watch-cell a --listen off", "--watch-cell would do nothing"),
         ("run --kafka 127.0.0.1:1 --topic t --speed 2 --loop", "--speed, --loop would do nothing"),
