@@ -252,7 +252,7 @@ def test_no_targets_span_crosses_a_split(ues):
 
 
 def test_train_shows_each_horizon_beside_its_baselines_and_skips_a_default_that_the_runs_are_too_short_for(tmp_path):
-    log = write_log(tmp_path / "log.csv", simulate(ues=20, seconds=25, seed=1))
+    log = write_log(tmp_path / "log.csv", simulate(ues=20, seconds=90, seed=1))
     done = cli("train", log, "--out", tmp_path / "m", "--trials", 1)
     assert "will not forecast 30s ahead, as the runs are too short" in done.stderr
     shown = [line.split()[:2] for line in done.stdout.splitlines() if line.startswith(("1s ", "5s "))]
