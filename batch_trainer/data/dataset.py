@@ -53,6 +53,13 @@ class Problem:
     weight_power: float = 1.0  # Rows weigh as this power of their scale. At 1, an error counts as it does in Mbit/s.
     spans: Array | None = None  # For a forecast: the sample that each row is made at, and the last of its target.
 
+    @classmethod
+    def of_rates(cls, x: Array, features: Array, rows: Array, measured: Array) -> "Problem":
+        """Throughput itself, in units of its typical value."""
+        mean = float(measured[rows].mean())
+        anchor, scale = (np.broadcast_to(each, len(measured)) for each in (0.0, mean + floor_for(mean)))
+        return cls(x, features, rows, measured, anchor, scale)
+
     def target(self, rows: Array) -> Array:
         change: Array = to_change(self.anchor[rows], self.scale[rows], self.measured[rows])
         return change
@@ -116,11 +123,9 @@ class Dataset:
         x, rows = self.features.values, np.flatnonzero(self.features.status == FOLLOWS)
         return Problem(x, np.arange(len(x)), rows, self.measured, self.features.last, self.features.scale)
 
-    def from_context(self, typical_mbps: float) -> Problem:
-        x, count = self.features.values, len(self.samples)
-        anchor, scale = np.broadcast_to(0.0, count), np.broadcast_to(typical_mbps, count)
+    def from_context(self, rows: Array) -> Problem:
         features = len(self.names) + np.flatnonzero([not each.is_lagged for each in self.inputs])
-        return Problem(x, features, np.arange(count), self.measured, anchor, scale)
+        return Problem.of_rates(self.features.values, features, rows, self.measured)
 
 
 def is_load(name: str) -> bool:

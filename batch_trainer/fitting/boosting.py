@@ -23,6 +23,11 @@ uncapped = partial(Settings, feature_share=0.5, target_cap=np.inf)
 BOUND = uncapped(learning_rate=0.25, trees=24, max_splits=11, min_leaf=80)
 
 
+def for_context(rows: int) -> Settings:
+    """Readings change slowly, so small leaves would learn single stretches of road by heart."""
+    return Settings(max_splits=5, min_leaf=min(max(rows // 30, 5), 500), feature_share=0.5, target_cap=16.0)
+
+
 class Binned:
     """Some rows of a problem, binned once for any number of fits.
 

@@ -8,13 +8,21 @@ import numpy as np
 from batch_trainer.data.dataset import Dataset, Problem
 from batch_trainer.data.ranges import Stretches, trained_ranges, usual_steps
 from batch_trainer.data.splits import Split, at_most, ratio_interval, split
-from batch_trainer.fitting.boosting import BOUND, MAX_FIT_ROWS, MAX_SIDE_ROWS, Binned, bound_heads, uncapped
+from batch_trainer.fitting.boosting import (
+    BOUND,
+    MAX_FIT_ROWS,
+    MAX_SIDE_ROWS,
+    Binned,
+    bound_heads,
+    for_context,
+    uncapped,
+)
 from batch_trainer.fitting.horizons import Fitted, fit_horizons
 from batch_trainer.fitting.tuning import CrossValidation, Progress, Search
 from throughput_core.accuracy import BOOSTED, LAST_VALUE, Figures, ratio
 from throughput_core.errors import UserError, setting
 from throughput_core.features.history import FOLLOWS
-from throughput_core.fields import TIME
+from throughput_core.fields import ACTIVE, TIME
 from throughput_core.fingerprint import fingerprint_of
 from throughput_core.forest.model import MEAN, Model, ModelInfo, Settings, Source
 from throughput_core.forest.trees import Forest
@@ -73,16 +81,14 @@ class Training:
     held_out: HeldOut
 
 
-def split_for(data: Dataset, problem: Problem, seed: int) -> Split:
+def split_for(data: Dataset, problem: Problem, seed: int, uses_history: bool = True) -> Split:
     parts = split(data.runs, seed, numbers(data.samples, TIME))
     if len(problem.rows) < FEWEST_ROWS or not all(len(problem.among(m)) for m in (parts.is_test, ~parts.is_test)):
-        follow = " that follow another of their UE" if len(problem.rows) < len(data.samples) else ""
-        hint = (
-            f" ({data.cadence.history_rule}; or use {setting('no_history')})"
-            if len(data.samples) >= FEWEST_ROWS
-            else ""
-        )
-        raise UserError(f"training needs at least {FEWEST_ROWS} samples{follow}, and has {len(problem.rows)}{hint}")
+        which = "that follow another of their UE" if uses_history else "that are active"
+        is_hinted = uses_history and len(data.samples) >= FEWEST_ROWS
+        hint = f" ({data.cadence.history_rule}; or use {setting('no_history')})" if is_hinted else ""
+        needs = f"at least {FEWEST_ROWS} samples {which}, with some to hold out"
+        raise UserError(f"training needs {needs}, and has {len(problem.rows)}{hint}")
     return parts
 
 
@@ -101,12 +107,10 @@ def train(
 
     The searches begin with `first`, as far as it goes: the scores' settings, then each horizon's.
     """
-    if not uses_history and not data.inputs:
-        raise UserError(f"{setting('no_history')} needs context, such as radio readings, and the logs have none")
-    typical = float(data.measured.mean()) + data.floor_mbps
-    context = data.from_context(typical)
+    context = data.from_context(np.arange(len(data.samples)) if uses_history else _planning_rows(data))
     problem = data.from_history() if uses_history else context
-    parts = split_for(data, problem, seed)
+    first = first if uses_history else [for_context(len(context.rows))]
+    parts = split_for(data, problem, seed, uses_history)
 
     ahead = Fitted(())
     if uses_history and (horizons is None or horizons):
@@ -123,7 +127,7 @@ def train(
     info = ModelInfo(
         inputs=data.inputs,
         features=(*data.names, *(each.name for each in data.inputs)),
-        typical_mbps=typical,
+        typical_mbps=float(context.scale[0]),
         settings=settings,
         seed=seed,
         sources=tuple(sources),
@@ -144,6 +148,15 @@ def train(
     else:
         model = Model(info, main, None)
     return Training(model, data, parts, search, held_out)
+
+
+def _planning_rows(data: Dataset) -> Array:
+    """A pause in the traffic says nothing about what a place can deliver."""
+    if not data.inputs:
+        raise UserError(f"{setting('no_history')} needs context, such as radio readings, and the logs have none")
+    if not len(rows := np.flatnonzero(numbers(data.samples, ACTIVE) != 0)):
+        raise UserError("a planning model learns from active samples, and all of these are idle")
+    return rows
 
 
 def _test(data: Dataset, problem: Problem, parts: Split, settings: Settings, seed: int) -> HeldOut:

@@ -119,6 +119,18 @@ def test_a_planning_model_predicts_places_from_context_and_the_users_own_inputs(
     assert (scores["adaptive"] - scores["throughput_mbps"]).abs().mean() < 35
 
 
+def test_a_planning_model_learns_what_a_place_delivers_and_not_how_often_traffic_pauses(tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"run": np.arange(900) // 30, "sinr_db": random.choice([0, 20], 900)})
+    table["active"] = random.random(900) < 0.5
+    table["throughput_mbps"] = table["active"] * (10 + 4 * table["sinr_db"] + random.normal(0, 2, 900)).clip(0)
+    table.to_csv(tmp_path / "log.csv", index=False)
+    cli("train", tmp_path / "log.csv", "--out", tmp_path / "model", "--no-history", "--trials", 2)
+    (tmp_path / "places.csv").write_text("sinr_db\n0\n20\n")
+    places = pd.read_csv(io.StringIO(cli("predict", tmp_path / "places.csv", "--model", tmp_path / "model").stdout))
+    assert places["boosted"].tolist() == pytest.approx([10, 90], abs=2)
+
+
 def test_compare_copes_with_a_log_of_zeros(tmp_path):
     log = write_log(tmp_path / "log.csv", pa.record_batch({"throughput_mbps": np.zeros(200)}))
     assert "no model is better" in cli("compare", log, "--grid", 1, "--report", tmp_path / "report.html").stdout
