@@ -11,7 +11,6 @@ _START = 1_767_225_600  # 2026-01-01
 _ROUTE_RADIUS_M = 1500.0
 _SITES = 14
 _HANDOVER_MARGIN_DB = 3.0
-_METRES_PER_DEGREE = 111_320.0
 
 
 def simulate(ues: int, seconds: int, seed: int, change_at: int | None = None, is_upgraded: bool = False) -> Samples:
@@ -69,7 +68,7 @@ def _drive(ue: str, seconds: int, change_at: int | None, is_upgraded: bool, rand
             "sinr_db": (sinr + random.normal(0, 1, seconds)).round(),
             "cqi": np.clip((sinr + 6) / 2, 0, 15).round(),
             "speed_mps": speed.round(1),
-            fields.LATITUDE: (place.imag / _METRES_PER_DEGREE).round(6),
-            fields.LONGITUDE: (place.real / _METRES_PER_DEGREE).round(6),
+            fields.LATITUDE: (place.imag / fields.METRES_PER_DEGREE).round(6),
+            fields.LONGITUDE: (place.real / fields.METRES_PER_DEGREE).round(6),
         }
     )

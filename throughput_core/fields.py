@@ -20,6 +20,8 @@ RADIO_TYPES = ("2G", "3G", "4G", "5G", "other")
 UPLINK = r"(?i)up.?(link|load|stream)|(^|[^a-z])(u|ul|up|tx|send|out|outbound)($|[^a-z])"  # In a direction.
 
 IDLE_MBPS = 0.01  # A sample with no more than this carried no traffic.
+METRES_PER_DEGREE = 111_320.0  # Of latitude.
+DATES_FROM_S = 3e8  # An earlier time counts from its log's own start.
 
 Direction = Literal["downlink", "uplink"]
 Kind = Literal["number", "text", "time", "flag"]

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from throughput_core.fields import DATES_FROM_S
 from throughput_core.jit import Array
 
 TEST_SHARE = 0.3
@@ -13,7 +14,6 @@ FOLDS = 3
 _FEWEST_RUNS = 5
 _ENOUGH_UNITS = 10
 _BLOCK_SAMPLES, _LATER_BLOCKS = 60, 40
-_DATES_FROM_S = 3e8
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def are_concurrent(runs: Array, times: Array) -> bool:
     """Whether most runs share their time with others. Clocks that count from each run's start only look so."""
     spans = pd.Series(times).groupby(runs).agg(["min", "max"]).sort_values("min")
     alone = (spans["max"] - np.fmax(spans["min"], spans["max"].cummax().shift())).clip(lower=0).sum()
-    is_one_clock = times.min() > _DATES_FROM_S or np.count_nonzero(np.diff(runs)) > len(runs) / 4
+    is_one_clock = times.min() > DATES_FROM_S or np.count_nonzero(np.diff(runs)) > len(runs) / 4
     return bool(is_one_clock and (spans["max"] - spans["min"]).sum() > 2 * alone)
 
 

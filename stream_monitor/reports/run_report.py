@@ -17,7 +17,7 @@ from stream_monitor.reports.page import Section
 from stream_monitor.reports.plots import MAE_AXIS, THROUGHPUT_AXIS
 from stream_monitor.reports.tables import Table, date, number
 from throughput_core.accuracy import ADAPTIVE, LAST_VALUE, LOWER_BOUND, UPPER_BOUND
-from throughput_core.fields import ACTIVE, CELL, LATITUDE, LONGITUDE, RADIO, TIME, UE
+from throughput_core.fields import ACTIVE, CELL, LATITUDE, LONGITUDE, METRES_PER_DEGREE, RADIO, TIME, UE
 from throughput_core.predictors.predictor import Predictor
 from throughput_core.samples import numbers, texts
 
@@ -170,7 +170,8 @@ class RunReport(Output):
         if len(self._by_place):
             places = _means(self._by_place, 1)
             north, east = ((places.index.get_level_values(k).to_numpy() + 0.5) * self._square_deg for k in (0, 1))
-            size = f"Squares of {self._square_deg:g}°, about {self._square_deg * 111_000:,.0f} m from north to south."
+            side_m = self._square_deg * METRES_PER_DEGREE
+            size = f"Squares of {self._square_deg:g}°, about {side_m:,.0f} m from north to south."
             yield plots.route(
                 "Error along the route", north, east, places[best].to_numpy(), f"MAE of {best} (Mbit/s)", size
             )

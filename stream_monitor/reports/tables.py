@@ -7,11 +7,12 @@ from typing import NamedTuple
 import msgspec
 
 from throughput_core.accuracy import Figures
+from throughput_core.fields import DATES_FROM_S
 from throughput_core.forest.model import Settings
 
 FIGURE_COLUMNS = ("MAE (Mbit/s)", "RMSE (Mbit/s)", "NRMSE", "R²", "Error (%)")
 
-_FIRST_DATE_S, _LAST_DATE_S = 3e8, 1e11
+_LAST_DATE_S = 1e11
 _SETTING_NAMES = {
     "learning_rate": "Learning rate",
     "trees": "Trees",
@@ -46,7 +47,7 @@ def date(epoch_s: float) -> str:
     >>> date(1_767_225_661), date(75)
     ('2026-01-01 00:01:01', '75s')
     """
-    is_date = _FIRST_DATE_S <= epoch_s < _LAST_DATE_S
+    is_date = DATES_FROM_S <= epoch_s < _LAST_DATE_S
     return f"{datetime.fromtimestamp(epoch_s, UTC):%Y-%m-%d %H:%M:%S}" if is_date else f"{epoch_s:,.0f}s"
 
 
