@@ -9,7 +9,7 @@ from batch_trainer.data.groups import Groups
 from batch_trainer.data.splits import at_most
 from batch_trainer.studies.description import Description
 from replay.playback import in_turn
-from stream_monitor.reports import plots
+from stream_monitor.reports import maps, plots
 from stream_monitor.reports.description import reading_tables, throughput_table
 from stream_monitor.reports.groups import largest
 from stream_monitor.reports.page import Section
@@ -39,7 +39,7 @@ def sections(description: Description) -> Iterator[Section]:
 
     latitude, longitude = numbers(samples, LATITUDE), numbers(samples, LONGITUDE)
     if len(placed := at_most(np.flatnonzero(~np.isnan(latitude + longitude)), plots.MOST_POINTS, seed=0)):
-        yield plots.route("The route", latitude[placed], longitude[placed], measured[placed], THROUGHPUT_AXIS)
+        yield maps.route("The route", latitude[placed], longitude[placed], measured[placed], THROUGHPUT_AXIS)
 
     fields = description.summary["fields"]
     flawed = {name: about for name, about in fields.items() if about["missing"] or about.get("outliers")}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jinja2
 
-from stream_monitor.reports.plots import Plot
+from stream_monitor.reports.canvas import Plot
 from stream_monitor.reports.tables import Table
 from throughput_core.state.archive import replacing
 

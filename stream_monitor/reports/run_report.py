@@ -11,7 +11,7 @@ from stream_monitor.monitoring.cells.table import MAX_CELLS
 from stream_monitor.monitoring.events import Event
 from stream_monitor.outputs.output import Origins, Output
 from stream_monitor.pipeline import Scores
-from stream_monitor.reports import plots
+from stream_monitor.reports import maps, plots
 from stream_monitor.reports.forecast_trace import ForecastTrace
 from stream_monitor.reports.page import Section
 from stream_monitor.reports.plots import MAE_AXIS, THROUGHPUT_AXIS
@@ -172,7 +172,7 @@ class RunReport(Output):
             north, east = ((places.index.get_level_values(k).to_numpy() + 0.5) * self._square_deg for k in (0, 1))
             side_m = self._square_deg * METRES_PER_DEGREE
             size = f"Squares of {self._square_deg:g}°, about {side_m:,.0f} m from north to south."
-            yield plots.route(
+            yield maps.route(
                 "Error along the route", north, east, places[best].to_numpy(), f"MAE of {best} (Mbit/s)", size
             )
             places.index = pd.MultiIndex.from_arrays([[f"{each:.4f}" for each in axis] for axis in (north, east)])
