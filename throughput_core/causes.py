@@ -11,6 +11,7 @@ from throughput_core.jit import Array
 from throughput_core.samples import Samples, codes, numbers
 
 CAPACITY = "capacity"  # The same radio, and less throughput.
+GENERATION = "radio_generation"
 
 
 class Sign(NamedTuple):
@@ -22,7 +23,7 @@ class Sign(NamedTuple):
 
 # The first that shows is the cause: an older radio has other readings, and a weaker signal a lower SINR.
 SIGNS = (
-    Sign("fallback", "radio_generation", 0.4, 0.5),
+    Sign("fallback", GENERATION, 0.4, 0.5),
     Sign("coverage", "rsrp_dbm", 6.0, 10.0),
     Sign("interference", "sinr_db", 4.0, 7.0),
 )
@@ -30,10 +31,15 @@ CAUSES = (*(sign.cause for sign in SIGNS), CAPACITY)
 _GENERATIONS = np.array([*(float(name[0]) for name in RADIO_TYPES[:-1]), np.nan], np.float32)
 
 
+def generations(samples: Samples) -> Array:
+    """The radio type as a number: 4 for 4G."""
+    known: Array = _GENERATIONS[codes(samples, RADIO, RADIO_TYPES[:-1], other=-1)]
+    return known
+
+
 def sign_readings(samples: Samples) -> Array:
     """A row for each of SIGNS."""
-    generation = _GENERATIONS[codes(samples, RADIO, RADIO_TYPES[:-1], other=-1)]
-    return np.array([generation, *(numbers(samples, sign.reading) for sign in SIGNS[1:])], np.float32)
+    return np.array([generations(samples), *(numbers(samples, sign.reading) for sign in SIGNS[1:])], np.float32)
 
 
 def likely_cause(falls: Sequence[float], draws: float = math.inf) -> str | None:
