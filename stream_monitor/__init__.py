@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from batch_trainer.fitting.regressor import BoostedRegressor
+    from stream_monitor.api.diff import diff
     from stream_monitor.api.online import OnlineRegressor
     from stream_monitor.api.reading import load, read
     from stream_monitor.api.scoring import forecast, score
@@ -12,7 +13,18 @@ if TYPE_CHECKING:
     from throughput_core.errors import UserError
     from throughput_core.forest.model import Model
 
-__all__ = ["BoostedRegressor", "Model", "OnlineRegressor", "UserError", "forecast", "load", "read", "score", "train"]
+__all__ = [
+    "BoostedRegressor",
+    "Model",
+    "OnlineRegressor",
+    "UserError",
+    "diff",
+    "forecast",
+    "load",
+    "read",
+    "score",
+    "train",
+]
 
 # Each name is imported on first use, as the libraries behind them take seconds.
 _MODULES = {
@@ -20,6 +32,7 @@ _MODULES = {
     "Model": "throughput_core.forest.model",
     "OnlineRegressor": "stream_monitor.api.online",
     "UserError": "throughput_core.errors",
+    "diff": "stream_monitor.api.diff",
     "forecast": "stream_monitor.api.scoring",
     "load": "stream_monitor.api.reading",
     "read": "stream_monitor.api.reading",
