@@ -44,8 +44,12 @@ class Plot(NamedTuple):
     note: str = ""
 
 
+def new_figure(height: float = 3.1) -> Figure:
+    return Figure(figsize=(9.6, height), layout="constrained")
+
+
 def new_axes(x_label: str, y_label: str, height: float = 3.1) -> Axes:
-    return Figure(figsize=(9.6, height), layout="constrained").add_subplot(xlabel=x_label, ylabel=y_label)
+    return new_figure(height).add_subplot(xlabel=x_label, ylabel=y_label)
 
 
 def finish(axes: Axes, title: str, note: str) -> Plot:

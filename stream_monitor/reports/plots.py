@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from stream_monitor.reports.canvas import INK, Plot, colour, finish, new_axes, short, styled
+from stream_monitor.reports.canvas import INK, Plot, colour, finish, new_axes, new_figure, short, styled
 from stream_monitor.reports.tables import date
 from throughput_core.jit import Array
 
@@ -94,6 +94,18 @@ def boxes(title: str, groups: Mapping[str, Array], x_label: str) -> Plot:
     )
     axes.invert_yaxis()
     return finish(axes, title, "The line is the median, the box the middle half, and the whiskers span 5% to 95%.")
+
+
+@styled
+def distributions(title: str, panels: Mapping[str, Array], levels: Array, names: Sequence[str], note: str) -> Plot:
+    """Each panel has a row of quantiles for each of `names`."""
+    grid = new_figure().subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    for axes, (label, quantiles) in zip(grid, panels.items(), strict=True):
+        for place, (name, values) in enumerate(zip(names, quantiles, strict=True)):
+            axes.plot(values, 100 * levels, color=colour(name, place), label=name)
+        axes.set(xlabel=label, ylim=(0, 100))
+    grid[0].set_ylabel("Samples below (%)")
+    return finish(grid[0], title, note)
 
 
 @styled
