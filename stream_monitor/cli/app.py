@@ -9,6 +9,7 @@ from stream_monitor.cli.options import Version, connecting, reading
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command()(demo.demo)
 app.command(cls=having(reading))(study.describe)
+app.command(cls=having(reading))(study.diff)
 app.command(cls=having(reading))(study.train)
 app.command(cls=having(reading))(study.compare)
 app.command(cls=having(reading))(study.evaluate)

@@ -1,4 +1,4 @@
-"""The commands that study logs: describe, train, compare, evaluate and predict."""
+"""The commands that study logs: describe, diff, train, compare, evaluate and predict."""
 
 import logging
 import sys
@@ -52,6 +52,42 @@ def describe(
         from stream_monitor.reports import description_plots, page
 
         page.write(report, "Throughput logs", logs.title, shown.verdict(result), description_plots.sections(result))
+
+
+def diff(
+    context: typer.Context,
+    before: Annotated[Path, typer.Argument(metavar="BEFORE", help="A log or a folder of the earlier drives.")],
+    after: Annotated[Path, typer.Argument(metavar="AFTER", help="The same of the later ones.")],
+    as_json: AsJson = False,
+    report: Report = None,
+    geojson: Annotated[
+        Path | None, option("--geojson", "Write the places for a GIS.", "FILE", callback=writable)
+    ] = None,
+) -> None:
+    """Say what got worse between two drive tests, where, and why."""
+    from replay.logs import Logs
+    from stream_monitor.api.diff import diff_of, for_diff
+    from stream_monitor.cli import terminal
+    from stream_monitor.reports import diff as shown
+    from stream_monitor.reports import diff_data
+
+    require_distinct(report=report, geojson=geojson)
+    sides = [Logs([path], for_diff(reading(context))) for path in (before, after)]
+    for logs in sides:
+        logs.protect(report, is_report)
+        logs.protect(geojson, diff_data.is_geojson)
+    result = diff_of(*sides)
+    if as_json:
+        terminal.show_json(diff_data.summary(result))
+    else:
+        terminal.show(shown.tables(result), shown.verdict(result))
+    if geojson:
+        diff_data.write_geojson(geojson, result)
+    if report:
+        from stream_monitor.reports import diff_plots, page
+
+        source = " → ".join(logs.title for logs in sides)
+        page.write(report, "Before and after", source, shown.verdict(result), diff_plots.sections(result))
 
 
 def train(
