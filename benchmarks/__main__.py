@@ -7,6 +7,7 @@ ALL = (
     "accuracy",
     "forecasts",
     "alarms",
+    "diff",
     "forest",
     "files",
     "online",
