@@ -1,23 +1,20 @@
-"""Fits scikit-learn's histogram boosting, and takes its trees over into the compiled forest."""
+"""Gradient boosting, for the mean or a quantile: each tree learns what those before it have left."""
 
+import math
 from functools import partial
-from typing import Any
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingRegressor
-from threadpoolctl import ThreadpoolController
 
 from batch_trainer.data.dataset import Problem
+from batch_trainer.fitting.growing import RIDGE, Packing, Rules, grow, pack
 from throughput_core.accuracy import COVERAGE
 from throughput_core.forest.model import Settings
 from throughput_core.forest.trees import NODE
-from throughput_core.jit import Array
+from throughput_core.jit import Array, kernel
 
-MAX_FIT_ROWS = 1_000_000
 MAX_SIDE_ROWS = 200_000  # For all but the least-squares trees that score a sample.
-_MAX_DEPTH = 9
-_ROWS_WORTH_THREADS = 150_000
-_THREADS = ThreadpoolController()
+BOUND_LEVELS = (1 - COVERAGE) / 2, (1 + COVERAGE) / 2
+_MEAN = -1.0  # In place of a quantile.
 
 uncapped = partial(Settings, feature_share=0.5, target_cap=np.inf)
 BOUND = uncapped(learning_rate=0.25, trees=24, max_splits=11, min_leaf=80)
@@ -29,76 +26,94 @@ def for_context(rows: int) -> Settings:
 
 
 class Binned:
-    """Some rows of a problem, binned once for any number of fits.
-
-    scikit-learn's own binning is slow with weights, but quick on values that are already bins.
-    """
+    """Some rows of a problem, binned once for any number of fits."""
 
     def __init__(self, problem: Problem, rows: Array) -> None:
         self.target, self.weights = problem.target(rows), problem.weights(rows)
-        self._bins = problem.bins
         sampled = rows[:: len(rows) // 100_000 + 1]
-        edges = {int(feature): _edges(problem.x[feature, sampled], self._bins) for feature in problem.features}
-        self.edges = {feature: each for feature, each in edges.items() if each is not None}
-        self.matrix = self.bins(problem.x, rows)
-
-    def bins(self, x: Array, rows: Array) -> Array:
-        matrix = np.empty((len(rows), len(self.edges)), order="F")
-        for column, (feature, edges) in enumerate(self.edges.items()):
-            values = x[feature, rows]
-            matrix[:, column] = np.where(np.isnan(values), np.nan, np.searchsorted(edges, values))
-        return matrix
+        found = {int(feature): _edges(problem.x[feature, sampled], problem.bins) for feature in problem.features}
+        edges = {feature: each for feature, each in found.items() if each is not None}
+        self._features = np.array(list(edges))
+        # Each bin's upper edge. The last is infinite: a split there only parts missing from present values.
+        self._edges = np.full((len(edges), problem.bins), np.inf, np.float32)
+        self._matrix = np.empty((len(edges), len(rows)), np.uint8)
+        for column, (feature, own) in enumerate(edges.items()):
+            self._edges[column, : len(own)] = own
+            self._matrix[column] = np.searchsorted(self._edges[column], problem.x[feature, rows])  # NaN sorts last.
 
     def fit(self, settings: Settings, seed: int, quantile: float | None = None) -> list[Array]:
         """Least-squares trees, or trees for a quantile."""
-        if self.edges:
-            return self.trees_of(self.regressor(settings, seed, quantile))
-        constant = np.zeros(1, NODE)
-        mean = np.average(self.target, weights=self.weights)
-        constant["value"] = mean if quantile is None else np.quantile(self.target, quantile)
-        return [constant]
-
-    def regressor(self, settings: Settings, seed: int, quantile: float | None = None) -> Any:
-        regressor = HistGradientBoostingRegressor(
-            loss="squared_error" if quantile is None else "quantile",
-            quantile=quantile,
-            learning_rate=settings.learning_rate,
-            max_iter=settings.trees,
-            max_leaf_nodes=settings.max_splits + 1,
-            max_depth=_MAX_DEPTH,
-            min_samples_leaf=settings.min_leaf,
-            max_features=float(settings.feature_share),
-            l2_regularization=1.0,
-            max_bins=self._bins + 1,
-            early_stopping=False,  # It would shuffle neighbouring samples into its validation set.
-            random_state=seed,
-        )
-        threads = None if len(self.target) > _ROWS_WORTH_THREADS else 1
-        with _THREADS.limit(limits=threads, user_api="openmp"):
-            return regressor.fit(self.matrix, np.minimum(self.target, settings.target_cap), self.weights)
-
-    def trees_of(self, regressor: Any) -> list[Array]:
-        features = np.array(list(self.edges))
-        # A split that only parts missing from present values has an infinite threshold.
-        thresholds = np.full((len(features), self._bins + 1), np.inf, np.float32)
-        for column, edges in enumerate(self.edges.values()):
-            thresholds[column, : len(edges)] = edges
-        trees: list[Array] = []
-        for (predictor,) in regressor._predictors:
-            fitted, tree = predictor.nodes, np.zeros(len(predictor.nodes), NODE)
-            last_bin_left = np.clip(fitted["num_threshold"], 0, self._bins).astype(int)
-            tree["feature"] = features[fitted["feature_idx"]]
-            tree["threshold"] = thresholds[fitted["feature_idx"], last_bin_left]
-            tree["missing_left"] = fitted["missing_go_to_left"]
-            tree["left"], tree["right"] = fitted["left"], fitted["right"]
-            tree["value"] = fitted["value"] + (0 if trees else regressor._baseline_prediction.item())
-            trees.append(tree)
-        return trees
+        target, weights = np.minimum(self.target, settings.target_cap), self.weights
+        start = _quantile(target.copy(), weights.copy(), quantile) if quantile else np.average(target, weights=weights)
+        trees, sizes = np.zeros((settings.trees, 2 * settings.max_splits + 1), NODE), np.ones(settings.trees, np.int64)
+        if width := len(self._features):
+            rules = Rules(settings.min_leaf, math.ceil(settings.feature_share * width), np.random.default_rng(seed))
+            sums = np.empty((settings.max_splits + 1, width, self._edges.shape[1] + 1), np.int64)
+            loss = target - start, weights, quantile or _MEAN, settings.learning_rate
+            _boost(self._matrix, *loss, Packing.of(weights), rules, sums, trees, sizes)
+            trees["threshold"] = self._edges[trees["feature"], trees["threshold"].astype(int)]
+            trees["feature"] = self._features[trees["feature"]]
+        trees[0]["value"] += start
+        return [tree[:size] for tree, size in zip(trees, sizes, strict=True)]
 
 
 def bound_heads(binned: Binned, seed: int, settings: Settings = BOUND) -> list[list[Array]]:
-    tail = (1 - COVERAGE) / 2
-    return [binned.fit(settings, seed, level) for level in (tail, 1 - tail)]
+    return [binned.fit(settings, seed, level) for level in BOUND_LEVELS]
+
+
+@kernel
+def _boost(
+    matrix: Array,
+    residuals: Array,
+    weights: Array,
+    level: float,
+    learning_rate: float,
+    packing: Packing,
+    rules: Rules,
+    sums: Array,
+    trees: Array,
+    sizes: Array,
+) -> None:
+    count = len(residuals)
+    gradients, packed, rows = np.empty(count), np.empty(count, np.int64), np.empty(count, np.uint32)
+    own_residuals, own_weights = np.empty(count), np.empty(count)
+    for number, tree in enumerate(trees):
+        for row in range(count):
+            gradients[row] = weights[row] * (residuals[row] if level == _MEAN else level - (residuals[row] < 0))
+        pack(gradients, weights, packing, packed)
+        leaves = grow(matrix, packed, packing, rules, sums, rows, tree)
+        for leaf in leaves:
+            own, total, weight = rows[leaf.start : leaf.end], 0.0, RIDGE
+            for at, row in enumerate(own):
+                own_residuals[at], own_weights[at] = residuals[row], weights[row]
+                total, weight = total + gradients[row], weight + weights[row]
+            value = total / weight if level == _MEAN else _quantile(own_residuals[: len(own)], own_weights, level)
+            tree[leaf.node].value = step = learning_rate * value
+            for row in own:
+                residuals[row] -= step
+        sizes[number] = 2 * len(leaves) - 1
+
+
+@kernel
+def _quantile(values: Array, weights: Array, level: float) -> float:
+    """The least value that has so much of the weight at or below it. Quickselect, which spoils both arrays.
+
+    >>> _quantile(np.array([3.0, 1, 2]), np.array([5.0, 1, 1]), 0.5)
+    3.0
+    """
+    count, wanted = len(values), level * weights[: len(values)].sum()
+    while True:
+        pivot, below, equal = values[int(0.618 * count)], 0.0, 0.0
+        for at in range(count):
+            below, equal = below + weights[at] * (values[at] < pivot), equal + weights[at] * (values[at] == pivot)
+        side, kept = (-1.0 if wanted <= below else 1.0 if wanted > below + equal else 0.0), np.uint64(0)
+        for at in range(count):
+            value = values[at]
+            values[kept], weights[kept] = value, weights[at]
+            kept += np.uint64(side * (value - pivot) > 0)
+        if not kept:
+            return float(pivot)
+        count, wanted = int(kept), wanted - (below + equal) * (side > 0)
 
 
 def _edges(values: Array, bins: int) -> Array | None:

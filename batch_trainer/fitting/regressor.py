@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_is_fitted, check_scalar, validate_dat
 
 from batch_trainer.data.dataset import Problem
 from batch_trainer.data.splits import FOLDS, at_most
-from batch_trainer.fitting.boosting import MAX_FIT_ROWS, Binned
+from batch_trainer.fitting.boosting import Binned
+from batch_trainer.fitting.growing import MAX_ROWS
 from batch_trainer.fitting.tuning import CrossValidation
 from throughput_core.defaults import DEFAULT_TRIALS
 from throughput_core.forest.model import Settings
@@ -60,7 +61,7 @@ class BoostedRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         first = Settings(learning_rate=0.1, min_leaf=min_leaf, feature_share=0.8, target_cap=np.inf)
         best = CrossValidation(problem, folds, seed).bayesian_search(self.trials, lambda _: None, first).best
         self.settings_, self.cv_score_ = best
-        trees = Binned(problem, at_most(rows, MAX_FIT_ROWS, seed)).fit(best.settings, seed)
+        trees = Binned(problem, at_most(rows, MAX_ROWS, seed)).fit(best.settings, seed)
         self._forest = Forest.of_heads([trees], len(x))
         return self
 

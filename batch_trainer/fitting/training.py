@@ -10,13 +10,13 @@ from batch_trainer.data.ranges import Stretches, trained_ranges, usual_steps
 from batch_trainer.data.splits import Split, at_most, ratio_interval, split
 from batch_trainer.fitting.boosting import (
     BOUND,
-    MAX_FIT_ROWS,
     MAX_SIDE_ROWS,
     Binned,
     bound_heads,
     for_context,
     uncapped,
 )
+from batch_trainer.fitting.growing import MAX_ROWS
 from batch_trainer.fitting.horizons import Fitted, fit_horizons
 from batch_trainer.fitting.tuning import CrossValidation, Progress, Search
 from throughput_core.accuracy import BOOSTED, LAST_VALUE, Figures, ratio
@@ -122,7 +122,7 @@ def train(
     held_out = _test(data, problem, parts, settings, seed)
 
     progress("refitting on everything")
-    main = _fit_heads(problem, MAX_FIT_ROWS, (settings, _MEDIAN, BOUND), seed)
+    main = _fit_heads(problem, MAX_ROWS, (settings, _MEDIAN, BOUND), seed)
     stretches = Stretches(data)
     info = ModelInfo(
         inputs=data.inputs,
@@ -160,7 +160,7 @@ def _planning_rows(data: Dataset) -> Array:
 
 
 def _test(data: Dataset, problem: Problem, parts: Split, settings: Settings, seed: int) -> HeldOut:
-    trees = Binned(problem, at_most(problem.among(~parts.is_test), MAX_FIT_ROWS, seed)).fit(settings, seed)
+    trees = Binned(problem, at_most(problem.among(~parts.is_test), MAX_ROWS, seed)).fit(settings, seed)
     forest, rows = Forest.of_heads([trees], len(problem.x)), problem.among(parts.is_test)
     chunks = np.array_split(rows, len(rows) // 100_000 + 1)
     change = np.concatenate([forest.predict(problem.x.take(chunk, axis=1))[0] for chunk in chunks])

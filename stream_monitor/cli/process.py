@@ -26,8 +26,6 @@ def tune() -> None:
     # smaller ones for reuse, Arrow's included, instead of faulting their pages in again each time.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     bytes(30 << 20)
-    # Boosting threads that spin while they wait crawl as soon as another program needs a core.
-    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 
 def outlive_readers() -> None:
