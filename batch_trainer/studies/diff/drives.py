@@ -12,7 +12,7 @@ from batch_trainer.studies.diff.grid import Grid
 from throughput_core.cadence import Cadence
 from throughput_core.cadence_meter import measure_step
 from throughput_core.causes import GENERATION, generations
-from throughput_core.errors import UserError, setting
+from throughput_core.errors import UserError, printable, setting
 from throughput_core.fields import ACTIVE, CELL, DIRECTION, IDLE_MBPS, LATITUDE, LONGITUDE, RADIO, THROUGHPUT, TIME, UE
 from throughput_core.jit import Array
 from throughput_core.samples import Samples, is_uplink, keys, numbers, texts
@@ -22,8 +22,10 @@ log = logging.getLogger(__name__)
 SIDES = "before", "after"
 SIDE, RUN, PLACE, WEIGHT = "side", "run", "place", "weight"
 READINGS = GENERATION, "rsrp_dbm", "rsrq_db", "sinr_db", "cqi", "rssi_dbm", "nr_rsrp_dbm", "nr_rsrq_db", "nr_sinr_db"
-FIELDS_READ = ACTIVE, CELL, DIRECTION, LATITUDE, LONGITUDE, RADIO, *READINGS[1:]
+CARRIER = "carrier"
+FIELDS_READ = ACTIVE, CARRIER, CELL, DIRECTION, LATITUDE, LONGITUDE, RADIO, *READINGS[1:]
 
+_MOST = 0.5
 _PLACE_SIDES_M = 50, 100, 250, 500
 _SAMPLES_A_PASS = 15
 _SPOTS = Grid(25)
@@ -42,6 +44,7 @@ class Drives:
     @classmethod
     def of(cls, before: Samples, after: Samples) -> "Drives":
         sides = _of_one_direction([before, after])
+        _warn_of_carriers(sides)
         idle = _idle(sides)
         for name, is_idle in zip(SIDES, idle, strict=True):
             if is_idle.all():
@@ -52,13 +55,14 @@ class Drives:
             return all(table[name].notna().mean() > share for table in tables)
 
         readings = [name for name in READINGS if both_have(name, 0)]
-        has_positions, has_cells = both_have(LATITUDE, 0.5), both_have(CELL, 0)
+        has_positions, has_cells = both_have(LATITUDE, _MOST), both_have(CELL, 0)
         rows = pd.concat([table.assign(**{SIDE: side}) for side, table in enumerate(tables)], ignore_index=True)
         rows[RUN] = pd.factorize(rows[RUN])[0]
         rows[CELL], cell_ids = pd.factorize(rows[CELL], sort=True) if has_cells else (-1, [])
-        grid = _place(rows) if has_positions else None
-        if not grid:
-            rows[PLACE], rows[WEIGHT] = -1, 1.0
+        rows[PLACE], rows[WEIGHT], grid = -1, 1.0, None
+        if has_positions:
+            is_placed = rows[LATITUDE].notna()
+            grid, rows.loc[is_placed, PLACE], rows.loc[is_placed, WEIGHT] = _places(rows[is_placed])
         kept = [SIDE, RUN, TIME, CELL, PLACE, LATITUDE, LONGITUDE, WEIGHT, THROUGHPUT, *readings]
         return cls(rows[kept], list(cell_ids), grid, readings, tuple(float(each.mean()) for each in idle))
 
@@ -67,7 +71,7 @@ class Drives:
         """What stands for "the same conditions". Where most samples lack a cell, the others cannot speak for all."""
         if self.grid:
             return "place"
-        return "cell_id" if (self.rows[CELL] >= 0).groupby(self.rows[SIDE]).mean().min() > 0.5 else None
+        return "cell_id" if (self.rows[CELL] >= 0).groupby(self.rows[SIDE]).mean().min() > _MOST else None
 
 
 def _of_one_direction(sides: list[Samples]) -> list[Samples]:
@@ -83,13 +87,18 @@ def _of_one_direction(sides: list[Samples]) -> list[Samples]:
 
 
 def _idle(sides: list[Samples]) -> list[Array]:
-    """Where a log does not say, no traffic is an outage, unless it is the rule on both sides."""
+    """Where a log does not say, no traffic is an outage: unless others do say, or it is the rule on both sides."""
     flags = [numbers(samples, ACTIVE) for samples in sides]
-    silent = [
-        np.isnan(flag) & (numbers(each, THROUGHPUT) <= IDLE_MBPS) for each, flag in zip(sides, flags, strict=True)
-    ]
-    are_pauses = all(each.mean() > 0.5 for each in silent)
-    return [(flag == 0) | (is_silent & are_pauses) for flag, is_silent in zip(flags, silent, strict=True)]
+    silent = [numbers(samples, THROUGHPUT) <= IDLE_MBPS for samples in sides]
+    are_pauses = any((flag == 0).any() for flag in flags) or all(each.mean() > _MOST for each in silent)
+    return [np.where(np.isnan(flag), own & are_pauses, flag == 0) for flag, own in zip(flags, silent, strict=True)]
+
+
+def _warn_of_carriers(sides: list[Samples]) -> None:
+    before, after = (sorted(texts(samples, CARRIER).drop_null().unique().to_pylist()) for samples in sides)
+    if before and after and max(len(before), len(after)) > 1:
+        named = (printable(", ".join(each)) for each in (before, after))
+        log.warning("several carriers are pooled, so their mix may be the change: %s before, and %s after", *named)
 
 
 def _table(samples: Samples, is_kept: Array) -> pd.DataFrame:
@@ -130,17 +139,14 @@ def _split_at_gaps(ues: Array, times: Array, gap_s: float) -> Array:
     return runs
 
 
-def _place(rows: pd.DataFrame) -> Grid:
-    """Places are as small as a pass has samples for: 50 m on foot, 250 m by car."""
-    is_placed = rows[LATITUDE].notna().to_numpy()
-    latitude, longitude = (rows[name].to_numpy()[is_placed] for name in (LATITUDE, LONGITUDE))
-    passers = rows.groupby([SIDE, RUN, UE], sort=False).ngroup()[is_placed]
+def _places(rows: pd.DataFrame) -> tuple[Grid, Array, Array]:
+    """The finest grid that a pass has samples for (50 m on foot, 250 m by car), and each row's square and weight."""
+    latitude, longitude = rows[LATITUDE].to_numpy(), rows[LONGITUDE].to_numpy()
+    drivers = rows.groupby([SIDE, RUN, UE], sort=False).ngroup()
     for grid in map(Grid, _PLACE_SIDES_M):
-        squares = grid.squares(latitude, longitude)
-        if passers.groupby([passers, squares], sort=False).size().median() >= _SAMPLES_A_PASS:
+        squares = pd.Series(grid.squares(latitude, longitude), rows.index)
+        passes = squares.groupby(drivers).diff().ne(0).groupby(drivers).cumsum()
+        if passes.groupby([drivers, passes], sort=False).size().median() >= _SAMPLES_A_PASS:
             break
-    stops = passers.groupby([passers, _SPOTS.squares(latitude, longitude)], sort=False).transform("size")
-    rows[PLACE], rows[WEIGHT] = -1, 1.0
-    rows.loc[is_placed, PLACE] = squares
-    rows.loc[is_placed, WEIGHT] = np.minimum(_SAMPLES_A_STOP / stops.to_numpy(), 1)
-    return grid
+    stops = drivers.groupby([drivers, _SPOTS.squares(latitude, longitude)], sort=False).transform("size")
+    return grid, squares.to_numpy(), np.minimum(_SAMPLES_A_STOP / stops.to_numpy(), 1)

@@ -1,6 +1,7 @@
 """Like with like: means over the strata that both sides have, and how much they move when a run is left out.
 
 A *subject* is what gets a verdict: everything, a cell or a place. Its *strata* are its places, or what stands for them.
+Arrays end in an axis for the two sides. To sum into one, a side of group `k` has the number `2 * k + side`.
 """
 
 from typing import NamedTuple
@@ -47,7 +48,9 @@ class Matching:
     def means(self, name: str) -> Array:
         """Before and after, over the strata where both sides have the column. NaN if there is none."""
         sums = self._sums(self._half, self._strata, name)
-        totals, shares = (self._by_subject(self._terms(each, slice(None))) for each in (sums, sums[[1, 1]]))
+        _, weights = sums
+        # With its weights for totals, each stratum has a mean of 1, and adds just its share.
+        totals, shares = (self._by_subject(self._terms(each, slice(None))) for each in (sums, np.stack([weights] * 2)))
         means: Array = totals / np.where(shares > 0, shares, np.nan)
         return means
 
@@ -77,7 +80,7 @@ class Matching:
     def _jackknife(self, units: Array) -> tuple[Array, Array]:
         """Each subject's variance, and its number of units. A unit that both sides have is left out of both."""
         unit, subject_of_unit = _pairs(self._subject_side // 2, units)
-        visit, stratum = _pairs(self._half // 2, unit)
+        visit, stratum = _pairs(self._half // 2, unit)  # A visit is one unit's rows in one stratum.
         unit_of = np.empty(len(stratum), np.int64)
         unit_of[visit] = unit
         own, whole = self._sums(2 * visit + self._half % 2, len(stratum)), self._sums(self._half, self._strata)
@@ -96,7 +99,7 @@ class Matching:
         return np.bincount(subject, np.square(of_subject * weights / np.bincount(half, weights)[half]), self._count)
 
     def _sums(self, halves: Array, count: int, name: str = THROUGHPUT) -> Array:
-        """A column's weighted total, and its weight, on both sides of `count` groups."""
+        """A column's weighted totals and their weights, each of shape (count, sides)."""
         values = self._column(name)
         weights = np.where(np.isnan(values), 0, self._weights)
         sums = [np.bincount(halves, each, 2 * count) for each in (weights * np.nan_to_num(values), weights)]

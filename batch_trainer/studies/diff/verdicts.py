@@ -9,10 +9,13 @@ from batch_trainer.studies.diff.matching import Uncertainty
 from throughput_core.jit import Array
 
 VERDICTS = WORSE, BETTER, SAME, TOO_FEW = "worse", "better", "same", "too_few"
+FINDINGS = WORSE, BETTER
 FALSE_FINDINGS = 0.1  # The expected share of a family's findings that are chance, at most.
 FEWEST_SAMPLES = 20  # On each side.
 
 _LEAST_CHANGE = np.log(1.25) - 1e-6  # A fall by a fifth, or the rise that undoes it.
+# `same` needs an interval that rules out this much, by whether the measured change is below the least.
+_HIDDEN_BY_SMALL, _HIDDEN_BY_LARGE = np.log(10), np.log(2)
 _TAILS = 0.05
 _FEWEST_PEERS, _MOST_BORROWED_FREEDOM = 8, 10
 _LONE_FREEDOM = 3  # Single passes have heavy tails: any one may hit an outage.
@@ -34,29 +37,29 @@ def judge(changes: Array, samples: Array, uncertainty: Uncertainty) -> Verdicts:
         margin[tested] = _margins(changes[tested], np.sqrt(variance[tested]), freedom[tested], samples[tested])
     size = np.abs(changes)
     is_finding = (size >= _LEAST_CHANGE) & (size > margin)
-    is_same = tested & ((size < _LEAST_CHANGE) | (size + margin < np.log(2)))
+    is_same = size + margin < np.where(size < _LEAST_CHANGE, _HIDDEN_BY_SMALL, _HIDDEN_BY_LARGE)
     verdict = np.select([is_finding & (changes < 0), is_finding, is_same], [WORSE, BETTER, SAME], TOO_FEW)
     return Verdicts(verdict, np.exp(changes - margin), np.exp(np.minimum(changes + margin, np.log(1e12))))
 
 
 def _with_peers(changes: Array, has_samples: Array, own: Uncertainty) -> tuple[Array, Array]:
-    """A few passes say little about their own spread. Most subjects did not change, so their scatter says more."""
+    """A few passes say little about their own spread, and all subjects' together say more."""
     if (peers := np.count_nonzero(has_samples)) < _FEWEST_PEERS:
         return own.variance, own.freedom
+    # The scatter of the changes is noise only while most are not real. Runs show the noise itself.
+    repeated = (own.variance / own.sensitivity.clip(1e-12))[has_samples & own.has_runs]
+    most = repeated.mean() if len(repeated) >= _FEWEST_PEERS else np.inf
 
     def usual(centre: float) -> Array:
         scatter = np.abs(changes[has_samples] - centre) / np.sqrt(own.sensitivity[has_samples])
-        variance: Array = own.sensitivity * (_MEDIAN_TO_DEVIATION * np.median(scatter)) ** 2
+        variance: Array = own.sensitivity * min((_MEDIAN_TO_DEVIATION * np.median(scatter)) ** 2, most)
         return variance
 
-    borrowed = min(peers / 2, _MOST_BORROWED_FREEDOM)
-    blended = (borrowed * usual(np.median(changes[has_samples])) + own.freedom * own.variance) / (
-        borrowed + own.freedom
-    )
+    borrowed, shared = min(peers / 2, _MOST_BORROWED_FREEDOM), np.median(changes[has_samples])
+    blended = (borrowed * usual(shared) + own.freedom * own.variance) / (borrowed + own.freedom)
     # Without runs of its own, a subject must stand out from what the day did to all of them.
     alone = np.maximum(usual(0), own.variance * (own.freedom > 0))
-    freedom = np.where(own.freedom > 0, borrowed + own.freedom, _LONE_FREEDOM)
-    return np.where(own.has_runs, blended, alone), freedom
+    return np.where(own.has_runs, blended, alone), np.where(own.freedom > 0, borrowed + own.freedom, _LONE_FREEDOM)
 
 
 def _margins(changes: Array, deviations: Array, freedom: Array, samples: Array) -> Array:
