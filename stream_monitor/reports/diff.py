@@ -1,6 +1,6 @@
 """What `diff` shows."""
 
-from typing import Any
+from collections.abc import Iterator
 
 import pandas as pd
 
@@ -8,9 +8,9 @@ from batch_trainer.studies.diff.drives import SIDES
 from batch_trainer.studies.diff.explanation import HOLDS_FROM_R2
 from batch_trainer.studies.diff.findings import Diff
 from batch_trainer.studies.diff.matching import ENOUGH_UNITS
-from batch_trainer.studies.diff.verdicts import BETTER, SAME, TOO_FEW, VERDICTS, WORSE
+from batch_trainer.studies.diff.verdicts import BETTER, FINDINGS, SAME, TOO_FEW, VERDICTS, WORSE
 from stream_monitor.reports.tables import Table, number
-from throughput_core.causes import GENERATION
+from throughput_core.causes import CAPACITY, GENERATION
 from throughput_core.errors import printable
 from throughput_core.fields import CELL, LATITUDE, LONGITUDE
 
@@ -24,7 +24,15 @@ READING_NAMES = {
 _MOST_FINDINGS, _FEWEST_ROWS = 100, 10
 _TELLING_IDLE_SHIFT = 0.2
 
-Row = Any  # Of one of a Diff's tables.
+_LOW_OVERLAP = 0.75
+_SUSPECT_RATIO = 0.5
+_LIFTED = {
+    "fallback": "less fallback",
+    "interference": "less interference",
+    "coverage": "more coverage",
+    CAPACITY: "more capacity",
+}
+_ONE_SIDED = {"before": " (gone)", "after": " (new)"}
 
 
 def verdict(diff: Diff) -> str:
@@ -33,54 +41,76 @@ def verdict(diff: Diff) -> str:
     if pd.isna(whole.ratio):
         kind = "cell" if whole.matched_by == CELL else "place"
         return f"The two sides have no {kind} in common, so their means ({rates}) cannot be compared."
-    change = f"{rates}, {percent(whole.ratio)}"
     opening = {
-        WORSE: f"Throughput got worse ({change}{_by(whole)})",
-        BETTER: f"Throughput got better ({change}{_by(whole)})",
-        SAME: f"No overall change shows ({change})",
-        TOO_FEW: f"The drives are too few to tell whether throughput changed overall ({change})",
+        WORSE: "Throughput got worse",
+        BETTER: "Throughput got better",
+        SAME: "No overall change shows",
+        TOO_FEW: "These logs are too few to tell whether throughput changed overall",
     }[whole.verdict]
-    return f"{opening}{_local_findings(diff)}.{_cautions(diff)}"
+    clauses = "; ".join([f"{opening} ({rates}, {_change(whole)})", *_local_findings(diff)])
+    return " ".join([f"{clauses}.", *_cautions(diff)])
 
 
-def _local_findings(diff: Diff) -> str:
+def _local_findings(diff: Diff) -> Iterator[str]:
     families = {noun: table for noun, table in (("cell", diff.cells), ("place", diff.places)) if len(table)}
-    said = []
-    for word in (WORSE, BETTER):
-        counts = {noun: int((table.verdict == word).sum()) for noun, table in families.items()}
-        if found := [f"{count:,} {noun}{'s' * (count > 1)}" for noun, count in counts.items() if count]:
-            said.append(f"{' and '.join(found)} got {word}")
-            if word == WORSE and counts.get("cell"):
-                cell = diff.cells.iloc[0]
-                worst = "most of all " * (counts["cell"] > 1) + f"cell {printable(cell.name, 60)}"
-                said[0] += f" ({worst}: {percent(cell.ratio)}{_by(cell)})"
-    if said or not families:
-        return "".join(f"; {each}" for each in said)
-    if all((table.verdict == TOO_FEW).all() for table in families.values()):
-        return f"; no {' or '.join(families)} has enough samples for a verdict"
-    text = f"; no {' or '.join(families)} changed beyond doubt"
-    named = [f"{printable(name, 60)} ({percent(ratio)})" for name, ratio in suspects(diff.cells).ratio.head(3).items()]
-    return text + f". Worth another drive: cell{'s' * (len(named) > 1)} {', '.join(named)}" * bool(named)
+    for word in FINDINGS:
+        counts = {noun: (table.verdict == word).sum() for noun, table in families.items()}
+        if found := " and ".join(_counted(count, noun) for noun, count in counts.items() if count):
+            leaders = diff.cells[diff.cells.verdict == word].head(1).iterrows()
+            yield f"{found} got {word}" + "".join(
+                f", led by cell {cell_label(row)} ({_change(row)})" for _, row in leaders
+            )
+    if families and all(findings(table).empty for table in families.values()):
+        is_judged = any((table.verdict == SAME).any() for table in families.values())
+        yield f"no {' or '.join(families)} {'changed beyond doubt' if is_judged else 'has enough runs for a verdict'}"
+
+
+def _cautions(diff: Diff) -> Iterator[str]:
+    whole = diff.overall.iloc[0]
+    if findings(diff.cells).empty and len(cells := suspects(diff.cells).head(3)):
+        named = ", ".join(f"{cell_label(row)} ({percent(row.ratio)})" for _, row in cells.iterrows())
+        yield f"Cells worth another drive: {named}."
+    has_findings = any(len(findings(table)) for table in (diff.overall, diff.cells, diff.places))
+    if has_findings and min(whole.before_runs, whole.after_runs) < ENOUGH_UNITS:
+        yield "With so few runs, an unusual day could look the same."
+    if pd.isna(whole.ratio_low):
+        yield "An interval needs three runs a side, or 180 samples."
+    if whole.before_overlap < _LOW_OVERLAP:
+        yield f"Only {whole.before_overlap:.0%} of the earlier logs have a match in the later ones."
+    if abs(whole.after_idle_share - whole.before_idle_share) > _TELLING_IDLE_SHIFT:
+        shares = f"{whole.before_idle_share:.0%} to {whole.after_idle_share:.0%}"
+        yield f"Idle samples, which are left out, went from {shares}."
+
+
+def findings(table: pd.DataFrame) -> pd.DataFrame:
+    return table[table.verdict.isin(FINDINGS)]
 
 
 def suspects(table: pd.DataFrame) -> pd.DataFrame:
     """Those that fell by half, although chance could have done it."""
-    return table[(table.verdict == TOO_FEW) & table.ratio_low.notna() & (table.ratio < 0.5)]
+    return table[(table.verdict == TOO_FEW) & table.ratio_low.notna() & (table.ratio < _SUSPECT_RATIO)]
 
 
-def _cautions(diff: Diff) -> str:
-    whole, text = diff.overall.iloc[0], ""
-    has_findings = any(table.verdict.isin([WORSE, BETTER]).any() for table in (diff.overall, diff.cells, diff.places))
-    if has_findings and min(whole.before_runs, whole.after_runs) < ENOUGH_UNITS:
-        text += " With so few runs, an unusual day could look the same."
-    if abs(whole.after_idle_share - whole.before_idle_share) > _TELLING_IDLE_SHIFT:
-        shares = f"{whole.before_idle_share:.0%} to {whole.after_idle_share:.0%}"
-        text += f" Idle samples, which are left out, went from {shares}."
-    return text
+def cell_label(cell: pd.Series) -> str:
+    return printable(cell.name, 60) + _ONE_SIDED.get(cell.seen, "")
 
 
-def _by(row: Row) -> str:
-    return f", cause: {row.cause}" if pd.notna(row.cause) else ""
+def place_label(place: pd.Series) -> str:
+    return f"P{place.name + 1}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def _with_cause(text: str, row: pd.Series) -> str:
+    if pd.isna(row.cause):
+        return text
+    return f"{text}, {_LIFTED[row.cause]}" if row.verdict == BETTER else f"{text} by {row.cause}"
+
+
+def _change(row: pd.Series) -> str:
+    return _with_cause(percent(row.ratio), row)
 
 
 def percent(ratio: float) -> str:
@@ -100,31 +130,31 @@ def _mbps(value: float) -> str:
 
 
 def tables(diff: Diff) -> list[Table]:
-    return [overall_table(diff), *cell_tables(diff), *place_tables(diff), *one_sided_tables(diff)]
+    return [overall_table(diff), *cell_tables(diff), *place_tables(diff)]
 
 
 def overall_table(diff: Diff) -> Table:
     whole = diff.overall.iloc[0]
-    overlap = f"{whole.before_overlap:.0%} of the drives before and {whole.after_overlap:.0%} of those after"
+    overlap = f"{whole.before_overlap:.0%} of the logs before and {whole.after_overlap:.0%} of those after"
+    if pd.isna(whole.ratio):
+        return _table("Overall", {}, diff.overall, "These are plain means.")
     if diff.grid:
-        basis = (
-            f"Compared on the {len(diff.places):,} places of {diff.grid.side_m:g} m that both sides passed: {overlap}."
-        )
+        places = _counted(len(diff.places), "place")
+        basis = f"Compared on {places} of {diff.grid.side_m:g} m that both sides passed: {overlap}."
     elif whole.matched_by == CELL:
         basis = f"Without positions on both sides, compared on the cells that both used: {overlap}."
     else:
-        basis = "Without positions or cells on both sides, another route could be all the difference."
+        basis = "Without positions or cells on both sides, other conditions could be all the difference."
     note = (
-        f"{basis} That is {whole.before_samples:,} and {whole.after_samples:,} samples. "
-        f"Idle samples are left out: {whole.before_idle_share:.0%} and "
-        f"{whole.after_idle_share:.0%}. {_model_note(whole.model_r2)}"
+        f"{basis} That is {whole.before_samples:,} and {whole.after_samples:,} samples. Idle ones are left out: "
+        f"{whole.before_idle_share:.0%} and {whole.after_idle_share:.0%}. {_model_note(whole.model_r2)}"
     )
     return _table("Overall", {}, diff.overall, note)
 
 
 def _model_note(r2: float) -> str:
     if pd.isna(r2):
-        return "There are too few radio readings to say how much of a change they explain."
+        return "It takes 200 earlier samples with radio readings to say how much those explain."
     if r2 < HOLDS_FROM_R2:
         return f"The radio readings do not predict throughput on unseen data (R² {r2:.2f}), so changes are not split."
     return (
@@ -135,39 +165,26 @@ def _model_note(r2: float) -> str:
 
 def leading(table: pd.DataFrame) -> pd.DataFrame:
     """The findings, then the largest falls among the others."""
-    findings = table.verdict.isin([WORSE, BETTER]).sum()
-    return table[table.ratio.notna()].head(min(max(findings, _FEWEST_ROWS), _MOST_FINDINGS))
-
-
-def place_label(index: int) -> str:
-    return f"P{index + 1}"
+    return table[table.ratio.notna()].head(min(max(len(findings(table)), _FEWEST_ROWS), _MOST_FINDINGS))
 
 
 def cell_tables(diff: Diff) -> list[Table]:
     shown = leading(diff.cells)
-    return [_table("Cells", {"Cell": list(shown.index)}, shown, _tally(diff.cells, shown))] if len(shown) else []
+    note = _tally(diff.cells, shown)
+    if (shown.seen != "both").any():
+        note += " A cell that is gone or new is compared with whatever serves its places on the other side."
+    return (
+        [_table("Cells", {"Cell": [cell_label(row) for _, row in shown.iterrows()]}, shown, note)] if len(shown) else []
+    )
 
 
 def place_tables(diff: Diff) -> list[Table]:
     shown = leading(diff.places)
     positions = [f"{latitude:.4f},{longitude:.4f}" for latitude, longitude in shown[[LATITUDE, LONGITUDE]].to_numpy()]
-    names = {"Place": list(map(place_label, shown.index)), "Position": positions}
+    names = {"Place": [place_label(row) for _, row in shown.iterrows()], "Position": positions}
     if (served := shown[[f"{side}_{CELL}" for side in SIDES]]).notna().any(axis=None):
         names["Cell"] = [" → ".join(dict.fromkeys(pair)) for pair in served.fillna(number(None)).to_numpy()]
     return [_table("Places", names, shown, _tally(diff.places, shown))] if len(shown) else []
-
-
-def one_sided_tables(diff: Diff) -> list[Table]:
-    """A cell that is off the air has no samples to compare, but its places show another cell."""
-    gone = diff.cells.index[diff.cells.after_mbps.isna()]
-    taken_over = diff.places[diff.places.before_cell_id.isin(gone)].groupby("before_cell_id")
-    places = taken_over.agg(count=("ratio", "size"), before=("before_mbps", "mean"), after=("after_mbps", "mean"))
-    rows = [
-        [cell, f"{count:,}", f"{_mbps(before)} → {_mbps(after)}"]
-        for cell, count, before, after in places[places["count"] > 1].nlargest(_FEWEST_ROWS, "count").itertuples()
-    ]
-    note = "Each was the main cell of places that both sides passed, and carried no traffic afterwards."
-    return [Table("Cells no longer seen", ["Cell", "Places", "There (Mbit/s)"], rows, note)] if rows else []
 
 
 def _tally(table: pd.DataFrame, shown: pd.DataFrame) -> str:
@@ -177,8 +194,7 @@ def _tally(table: pd.DataFrame, shown: pd.DataFrame) -> str:
 
 
 def _table(title: str, names: dict[str, list[str]], table: pd.DataFrame, note: str) -> Table:
-    causes = (", " + table.cause).fillna("")
-    texts = names | {"Verdict": list(table.verdict.str.replace("_", " ") + causes)}
+    texts = names | {"Verdict": [_with_cause(row.verdict.replace("_", " "), row) for _, row in table.iterrows()]}
     figures = {
         "Mbit/s": [f"{_mbps(row.before_mbps)} → {_mbps(row.after_mbps)}" for row in table.itertuples()],
         "Runs": [f"{row.before_runs:,}+{row.after_runs:,}" for row in table.itertuples()],

@@ -1,14 +1,13 @@
 """The report of `diff`."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import pandas as pd
 
 from batch_trainer.studies.diff.drives import SIDES
 from batch_trainer.studies.diff.findings import LEVELS, Diff
 from batch_trainer.studies.diff.grid import Grid
-from batch_trainer.studies.diff.verdicts import BETTER, TOO_FEW, WORSE
+from batch_trainer.studies.diff.verdicts import FINDINGS
 from stream_monitor.reports import diff as shown
 from stream_monitor.reports import maps, plots
 from stream_monitor.reports.canvas import Plot
@@ -22,11 +21,10 @@ _MOST_LABELS = 6  # Of cells, and of places.
 
 def sections(diff: Diff) -> Iterator[Section]:
     yield shown.overall_table(diff)
-    yield from shown.cell_tables(diff)
-    yield from shown.place_tables(diff)
-    yield from shown.one_sided_tables(diff)
     if diff.grid:
         yield _map(diff, diff.grid)
+    yield from shown.cell_tables(diff)
+    yield from shown.place_tables(diff)
     titles = {THROUGHPUT: plots.THROUGHPUT_AXIS} | shown.READING_NAMES
     panels = {
         title: diff.quantiles[name] for name, title in titles.items() if name in diff.quantiles.keys() - {GENERATION}
@@ -37,25 +35,27 @@ def sections(diff: Diff) -> Iterator[Section]:
 
 
 def _map(diff: Diff, grid: Grid) -> Plot:
-    labels = [
-        *_labels(diff.cells, lambda name: f"cell {printable(name, 24)}"),
-        *_labels(diff.places, shown.place_label),
-    ]
-    shared, unshared = (
-        grid.outlines(*each[[LATITUDE, LONGITUDE]].to_numpy().T) for each in (diff.places, diff.unshared)
+    places = diff.places
+    labels = _labels(diff.cells, lambda row: f"cell {printable(shown.cell_label(row), 24)}")
+    labels += _labels(places, shown.place_label)
+    shared, unshared = (grid.outlines(*each[[LATITUDE, LONGITUDE]].to_numpy().T) for each in (places, diff.unshared))
+    squares = maps.Squares(
+        shared, places.ratio.to_numpy(), places.verdict.isin(FINDINGS).to_numpy(), places.ratio_low.isna().to_numpy()
     )
     note = (
-        f"Squares of {grid.side_m:g} m. Outlined ones are findings; the colour of the others may be chance, "
-        "as may a label with a question mark. Grey ones were passed on one side only."
+        f"Squares of {grid.side_m:g} m. Outlined ones are findings; the colour of the others may be chance, as may a "
+        "label with a question mark. Faint ones have few samples, and grey ones were passed on one side only."
     )
-    is_finding = diff.places.verdict.isin([WORSE, BETTER]).to_numpy()
-    return maps.changes("Where it changed", shared, diff.places.ratio.to_numpy(), is_finding, unshared, labels, note)
+    return maps.changes("Where it changed", squares, unshared, labels, note)
 
 
-def _labels(table: pd.DataFrame, name: Callable[[Any], str]) -> list[maps.Label]:
-    chosen = pd.concat([table[table.verdict.isin([WORSE, BETTER])], shown.suspects(table).head(2)])
-    placed = chosen[["ratio", "verdict", LONGITUDE, LATITUDE]].dropna()
+def _labels(table: pd.DataFrame, name: Callable[[pd.Series], str]) -> list[maps.Label]:
+    chosen = pd.concat([shown.findings(table), shown.suspects(table).head(2)]).dropna(subset=LATITUDE)
     return [
-        (f"{name(key)}: {shown.percent(ratio)}{'?' * (verdict == TOO_FEW)}", longitude, latitude)
-        for key, ratio, verdict, longitude, latitude in placed.head(_MOST_LABELS).itertuples()
+        (
+            f"{name(row)}: {shown.percent(row.ratio)}{'' if row.verdict in FINDINGS else '?'}",
+            row[LONGITUDE],
+            row[LATITUDE],
+        )
+        for _, row in chosen.head(_MOST_LABELS).iterrows()
     ]

@@ -1,9 +1,11 @@
 """Plots over latitude and longitude."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import LogNorm
 from matplotlib.ticker import MaxNLocator
@@ -17,6 +19,13 @@ _SCALE = {0.25: "-75%", 0.5: "-50%", 1: "0", 2: "×2", 4: "×4"}
 _SHAPE = 1.6  # A map's width over its height.
 
 Label = tuple[str, float, float]  # With its longitude and latitude.
+
+
+class Squares(NamedTuple):
+    outlines: Array
+    ratios: Array
+    is_marked: Array
+    is_faint: Array
 
 
 def _ground(longitude: Array, latitude: Array) -> Axes:
@@ -50,18 +59,20 @@ def route(title: str, latitude: Array, longitude: Array, values: Array, label: s
 
 
 @styled
-def changes(
-    title: str, outlines: Array, ratios: Array, is_marked: Array, others: Array, labels: Sequence[Label], note: str
-) -> Plot:
-    """Squares coloured by their ratio, over `others` in grey. An edge keeps each visible on a large map."""
+def changes(title: str, squares: Squares, others: Array, labels: Sequence[Label], note: str) -> Plot:
+    """Squares coloured by their ratio, over the outlines of `others` in grey."""
+    outlines, opacity = squares.outlines, np.where(squares.is_faint, 0.35, 1).tolist() or 1
     axes = _ground(*(outlines if len(outlines) else others).reshape(-1, 2).T)
+    axes.set_facecolor("#eceff3")  # Or the pale colour of no change would not show.
     axes.add_collection(PolyCollection(list(others), color="#c5cbd3", linewidths=0.5), autolim=False)
-    scale = LogNorm(min(_SCALE), max(_SCALE))
-    squares = PolyCollection(list(outlines), array=ratios, cmap="RdYlBu", norm=scale, edgecolors="face", linewidths=1)
-    axes.add_collection(squares, autolim=False)
-    axes.add_collection(PolyCollection(list(outlines[is_marked]), facecolors="none", edgecolors=INK), autolim=False)
+    scale = ScalarMappable(LogNorm(min(_SCALE), max(_SCALE)), "RdYlBu")
+    colours = scale.to_rgba(squares.ratios, opacity)
+    # An edge keeps each visible on a large map.
+    axes.add_collection(PolyCollection(list(outlines), color=colours, linewidths=0.7), autolim=False)
+    marked = PolyCollection(list(outlines[squares.is_marked]), facecolors="none", edgecolors=INK)
+    axes.add_collection(marked, autolim=False)
     _label(axes, labels)
-    key = axes.figure.colorbar(squares, label="Change in throughput", extend="both", shrink=0.8)
+    key = axes.figure.colorbar(scale, ax=axes, label="Change in throughput", extend="both", shrink=0.8)
     key.set_ticks(list(_SCALE), labels=list(_SCALE.values()))
     key.minorticks_off()
     return finish(axes, title, note)
