@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from throughput_core.defaults import DEFAULT_MAX_UES, DEFAULT_TRIALS
+from throughput_core.defaults import DEFAULT_MAX_UES
 
 RetrainMode = Literal["off", "shadow", "auto"]
 RiverMode = Literal["auto", "all", "off"]
@@ -13,7 +13,7 @@ RiverMode = Literal["auto", "all", "off"]
 
 @dataclass(frozen=True)
 class TrainSettings:
-    trials: int = DEFAULT_TRIALS
+    trials: int | None = None  # Each search then ends when it stalls.
     seed: int = 0
     inputs: Sequence[str] = ()
     no_history: bool = False

@@ -14,7 +14,8 @@ from batch_trainer.data.splits import Split, at_most
 from batch_trainer.data.timeline import Timeline
 from batch_trainer.fitting.anchors import fit_anchor
 from batch_trainer.fitting.boosting import BOUND, MAX_SIDE_ROWS, Binned, bound_heads, uncapped
-from batch_trainer.fitting.tuning import CrossValidation, Progress
+from batch_trainer.fitting.threads import together
+from batch_trainer.fitting.tuning import CrossValidation, Progress, titled
 from throughput_core.accuracy import ADAPTIVE, BOOSTED, LAST_VALUE, Figures
 from throughput_core.cadence import spelled
 from throughput_core.errors import UserError, setting
@@ -22,7 +23,7 @@ from throughput_core.fields import TIME
 from throughput_core.forecasting import distribution
 from throughput_core.forecasting.anchor import anchored
 from throughput_core.forecasting.forecaster import SCALE_ROW, boosted_and_start
-from throughput_core.forest.model import ERROR_LEVELS, Horizon, Settings
+from throughput_core.forest.model import ERROR_LEVELS, MEDIAN, Horizon, Settings
 from throughput_core.forest.trees import Forest
 from throughput_core.jit import Array
 from throughput_core.samples import numbers
@@ -52,7 +53,7 @@ def fit_horizons(
     parts: Split,
     lengths: Sequence[float] | None,
     firsts: Sequence[Settings],
-    trials: int,
+    trials: int | None,
     seed: int,
     progress: Progress,
 ) -> Fitted:
@@ -62,21 +63,16 @@ def fit_horizons(
     times = numbers(data.samples, TIME)
     timeline = Timeline(data.features.slots, data.features.status, times, data.measured)
     horizons: list[Horizon] = []
-    forests = []
+    forests, mean, median = [], Settings(), _MEDIAN
     for seconds, problem in list(_problems(data, parts, lengths, timeline, origins, x)):
         fitting = _Fitting(problem, times[origins], parts, seconds / data.cadence.step_s, seed)
         # Neighbouring horizons want like settings, so a search begins where the last ended.
-        first = horizons[-1].settings if horizons else Settings()
-        first = firsts[len(horizons)] if len(horizons) < len(firsts) else first
-        fitting.search(first, trials, _titled(progress, f"{spelled(seconds)} ahead"))
+        mean = firsts[len(horizons)] if len(horizons) < len(firsts) else mean
+        mean, median = fitting.search(mean, median, trials, titled(progress, f"{spelled(seconds)} ahead"))
         horizon, forest = fitting.refit(seconds, fitting.test() | _baselines(problem, parts, timeline, origins))
         horizons.append(horizon)
         forests.append(forest)
     return Fitted(names, tuple(horizons), tuple(forests))
-
-
-def _titled(progress: Progress, title: str) -> Progress:
-    return lambda text: progress(f"{title}: {text}")
 
 
 def _problems(
@@ -110,19 +106,22 @@ class _Fitting:
         # A mean of more samples is less skewed. The search may find that this share does not pay.
         self._mean_share = round(0.25 * min(math.log(max(steps, 1), 30), 1), 3)
 
-    def search(self, first: Settings, trials: int, progress: Progress) -> None:
+    def search(
+        self, mean: Settings, median: Settings, trials: int | None, progress: Progress
+    ) -> tuple[Settings, Settings]:
         problem = self._problem
         validation = CrossValidation(problem, self._parts.folds, self._seed)
-        first = self._with_leaves_of(first, _SPANS_IN_LEAF)
-        self._settings = validation.bayesian_search(trials, progress, first).best.settings
-        self._median, medians = validation.best_median(self._with_leaves_of(_MEDIAN, _SPANS_IN_LEAF))
-        rows, heads = validation.scored_rows, np.stack([validation.out_of_fold(self._settings), medians])
-        mixed, alone = self._forecasts(rows, heads)[ADAPTIVE], problem.mbps(rows, medians)
+        mean, median = (self._with_leaves_of(each, _SPANS_IN_LEAF) for each in (mean, median))
+        searches = validation.both_searches(mean, median, trials, progress)
+        self._settings, self._median = (each.best.settings for each in searches)
+        rows, heads = validation.scored_rows, np.stack([each.out_of_fold for each in searches])
+        mixed, alone = self._forecasts(rows, heads)[ADAPTIVE], problem.mbps(rows, heads[MEDIAN])
         if np.abs(mixed - problem.measured[rows]).sum() > np.abs(alone - problem.measured[rows]).sum():
             self._mean_share, mixed = 0.0, alone
         start = np.zeros(len(problem.measured))
         start[rows] = mixed
         self._errors = replace(problem, rows=rows, anchor=start)
+        return self._settings, self._median
 
     def test(self) -> dict[str, Figures]:
         problem = self._problem
@@ -178,7 +177,9 @@ class _Fitting:
 
     def _heads(self, rows: Array) -> list[list[Array]]:
         binned = Binned(self._problem, at_most(rows, MAX_SIDE_ROWS, self._seed))
-        return [binned.fit(self._settings, self._seed), binned.fit(self._median, self._seed, 0.5)]
+        return [
+            *together(lambda: binned.fit(self._settings, self._seed), lambda: binned.fit(self._median, self._seed, 0.5))
+        ]
 
 
 def _baselines(problem: Problem, parts: Split, timeline: Timeline, origins: Array) -> dict[str, Figures]:

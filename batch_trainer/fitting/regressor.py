@@ -14,7 +14,6 @@ from batch_trainer.data.splits import FOLDS, at_most
 from batch_trainer.fitting.boosting import Binned
 from batch_trainer.fitting.growing import MAX_ROWS
 from batch_trainer.fitting.tuning import CrossValidation
-from throughput_core.defaults import DEFAULT_TRIALS
 from throughput_core.forest.model import Settings
 from throughput_core.forest.trees import Forest
 from throughput_core.jit import Array
@@ -27,6 +26,7 @@ _TABLE = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 class BoostedRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Least-squares boosted trees, tuned by the Bayesian search that `train` uses. NaN is a missing value.
 
+    Without `trials`, the search ends when it stalls.
     After `fit`, `settings_` has the best settings, and `cv_score_` their error as a ratio to the mean's.
 
     >>> x = np.random.default_rng(0).uniform(0, 6, (300, 1))
@@ -34,12 +34,13 @@ class BoostedRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     True
     """
 
-    def __init__(self, trials: int = DEFAULT_TRIALS, random_state: int | None = 0) -> None:
+    def __init__(self, trials: int | None = None, random_state: int | None = 0) -> None:
         self.trials, self.random_state = trials, random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Cross-validation keeps each of `groups` whole. Without them, its folds are blocks of consecutive rows."""
-        check_scalar(self.trials, "trials", Integral, min_val=1)
+        if self.trials is not None:
+            check_scalar(self.trials, "trials", Integral, min_val=1)
         table, target = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2, **_TABLE)
         count, seed = len(target), int(np.random.default_rng(self.random_state).integers(2**31))
         # The trees work in single precision, which could not tell one epoch second from the next.
@@ -59,8 +60,8 @@ class BoostedRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         folds = [(np.isin(rows, fitted), np.isin(rows, scored)) for fitted, scored in splitter.split(table, y, groups)]
         min_leaf = int(np.clip(count // 50, 5, 60))
         first = Settings(learning_rate=0.1, min_leaf=min_leaf, feature_share=0.8, target_cap=np.inf)
-        best = CrossValidation(problem, folds, seed).bayesian_search(self.trials, lambda _: None, first).best
-        self.settings_, self.cv_score_ = best
+        best = CrossValidation(problem, folds, seed).bayesian_search(first, self.trials, lambda _: None).best
+        self.settings_, self.cv_score_ = best.settings, best.score
         trees = Binned(problem, at_most(rows, MAX_ROWS, seed)).fit(best.settings, seed)
         self._forest = Forest.of_heads([trees], len(x))
         return self

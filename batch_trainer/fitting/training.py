@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from batch_trainer.data.dataset import Dataset, Problem
 from batch_trainer.data.ranges import Stretches, trained_ranges, usual_steps
@@ -18,6 +19,7 @@ from batch_trainer.fitting.boosting import (
 )
 from batch_trainer.fitting.growing import MAX_ROWS
 from batch_trainer.fitting.horizons import Fitted, fit_horizons
+from batch_trainer.fitting.threads import together
 from batch_trainer.fitting.tuning import CrossValidation, Progress, Search
 from throughput_core.accuracy import BOOSTED, LAST_VALUE, Figures, ratio
 from throughput_core.errors import UserError, setting
@@ -78,6 +80,7 @@ class Training:
     data: Dataset
     split: Split
     search: Search
+    median_search: Search
     held_out: HeldOut
 
 
@@ -96,14 +99,14 @@ def train(
     data: Dataset,
     sources: Sequence[Source],
     *,
-    trials: int,
+    trials: int | None,
     seed: int,
     uses_history: bool = True,
     horizons: Sequence[float] | None = None,
     first: Sequence[Settings] = (),
     progress: Progress = lambda _: None,
 ) -> Training:
-    """`horizons` are in seconds, and None stands for the default ones.
+    """`horizons` are in seconds, and None stands for the default ones. Without `trials`, each search ends on a stall.
 
     The searches begin with `first`, as far as it goes: the scores' settings, then each horizon's.
     """
@@ -112,23 +115,27 @@ def train(
     first = first if uses_history else [for_context(len(context.rows))]
     parts = split_for(data, problem, seed, uses_history)
 
-    ahead = Fitted(())
-    if uses_history and (horizons is None or horizons):
-        ahead = fit_horizons(data, parts, horizons, first[1:], -(-trials // 3), seed, progress)
+    def for_scores() -> tuple[tuple[Search, Search], HeldOut, Forest]:
+        mean = first[0] if first else Settings()
+        median = _MEDIAN if uses_history else replace(mean, target_cap=np.inf)
+        searches = CrossValidation(problem, parts.folds, seed).both_searches(mean, median, trials, progress)
+        mean, median = (each.best.settings for each in searches)
+        progress("testing on the held-out samples, and refitting on everything")
+        held_out = _test(data, problem, parts, mean, seed)
+        return searches, held_out, _fit_heads(problem, MAX_ROWS, (mean, median, BOUND), seed)
 
-    search = CrossValidation(problem, parts.folds, seed).bayesian_search(trials, progress, *first[:1])
-    settings = search.best.settings
-    progress("testing on the held-out samples")
-    held_out = _test(data, problem, parts, settings, seed)
+    def for_forecasts() -> Fitted:
+        is_wanted = uses_history and (horizons is None or horizons)
+        return fit_horizons(data, parts, horizons, first[1:], trials, seed, progress) if is_wanted else Fitted(())
 
-    progress("refitting on everything")
-    main = _fit_heads(problem, MAX_ROWS, (settings, _MEDIAN, BOUND), seed)
+    ahead, scoring = together(for_forecasts, for_scores)
+    (search, median_search), held_out, main = scoring
     stretches = Stretches(data)
     info = ModelInfo(
         inputs=data.inputs,
         features=(*data.names, *(each.name for each in data.inputs)),
         typical_mbps=float(context.scale[0]),
-        settings=settings,
+        settings=search.best.settings,
         seed=seed,
         sources=tuple(sources),
         held_out=held_out.figures,
@@ -147,7 +154,7 @@ def train(
         model = Model(info, _fit_heads(context, MAX_SIDE_ROWS, (_FIRST_SAMPLES,) * 3, seed), main, ahead.forests)
     else:
         model = Model(info, main, None)
-    return Training(model, data, parts, search, held_out)
+    return Training(model, data, parts, search, median_search, held_out)
 
 
 def _planning_rows(data: Dataset) -> Array:

@@ -14,7 +14,7 @@ from batch_trainer.data.groups import Groups
 from batch_trainer.data.splits import at_most, ratio_interval
 from batch_trainer.fitting.boosting import Binned
 from batch_trainer.fitting.training import split_for
-from batch_trainer.fitting.tuning import CrossValidation, Progress, Search
+from batch_trainer.fitting.tuning import CrossValidation, Progress, Search, titled
 from batch_trainer.studies.other_models import OTHER_MODELS, OtherModel, Predict
 from throughput_core.accuracy import Figures, ratio
 from throughput_core.forest.model import Settings
@@ -70,11 +70,10 @@ def compare(data: Dataset, groups: Groups | None, *, grid_side: int, seed: int, 
             return lambda rows: problem.anchor[rows]
         if name in others:
             return _fit_other(others[name], problem, rows, seed)
-        if name != UNTUNED:
-            search = validation.grid_search if name == GRID else validation.bayesian_search
-            searches[name] = search(
-                grid_side if name == GRID else grid_side**3, lambda text: progress(f"{name}: {text}")
-            )
+        if name == GRID:
+            searches[name] = validation.grid_search(grid_side, titled(progress, name))
+        if name == BAYES:
+            searches[name] = validation.bayesian_search(Settings(), grid_side**3, titled(progress, name))
         settings = searches[name].best.settings if name in searches else _LIBRARY_DEFAULTS
         forest = Forest.of_heads([Binned(problem, rows).fit(settings, seed)], len(problem.x))
         return lambda rows: problem.mbps(rows, forest.predict(problem.x.take(rows, axis=1))[0])

@@ -19,7 +19,6 @@ from stream_monitor.api.reading import Data, as_names, open_logs
 from stream_monitor.reports.tables import date
 from stream_monitor.settings import TrainSettings
 from throughput_core.cadence import SLOW_FROM_S, parse_length, parse_time
-from throughput_core.defaults import DEFAULT_TRIALS
 from throughput_core.errors import UserError, printable, setting
 from throughput_core.fields import FIELDS, REVERSE, TIME
 from throughput_core.forest.model import Model, Source
@@ -33,7 +32,7 @@ MOST_HORIZONS, _FAULTS_NAMED = 8, 5
 def train(
     data: Data,
     *,
-    trials: int = DEFAULT_TRIALS,
+    trials: int | None = None,
     seed: int = 0,
     input: Sequence[str] = (),
     no_history: bool = False,
@@ -44,6 +43,7 @@ def train(
 ) -> Model:
     """Train RF-LS-BPT. `model.info.held_out` has its errors on runs that it never saw.
 
+    Each search tries `trials` settings, or without them goes on until it stalls.
     `input` names columns of your own to learn from. With `no_history`, it predicts from context alone.
     `horizons` are lengths such as "5s" to forecast for: by default 1, 5 and 30 times the cadence, and [] for none.
     `since` and `until` are epoch seconds or ISO 8601 times, and choose a stretch of the samples.
@@ -65,7 +65,7 @@ def with_inputs(options: ReadOptions, inputs: Sequence[str]) -> ReadOptions:
 
 def train_on(logs: Logs, settings: TrainSettings, progress: Progress = lambda _: None) -> training.Training:
     trials, seed, no_history = settings.trials, settings.seed, settings.no_history
-    if trials < 1:
+    if trials is not None and trials < 1:
         raise UserError(f"{setting('trials')} must be at least 1")
     if not 0 <= seed <= 2**31:
         raise UserError(f"{setting('seed')} must be from 0 to {2**31}")
@@ -78,7 +78,7 @@ def train_on(logs: Logs, settings: TrainSettings, progress: Progress = lambda _:
         samples = samples.drop_columns(REVERSE)
     data = Dataset.of(samples, settings.inputs)
     _warn_of_faults(data)
-    log.info("training on %s samples with %d trials", f"{len(data.samples):,}", trials)
+    log.info("training on %s samples", f"{len(data.samples):,}")
     sources = [Source(Path(name).name, entry.samples) for name, entry in logs.tally.logs.items()]
     return training.train(
         data, sources, trials=trials, seed=seed, uses_history=not no_history, horizons=horizons, progress=progress

@@ -23,7 +23,6 @@ from stream_monitor.cli.options import (
 )
 from stream_monitor.cli.settings import option
 from stream_monitor.settings import TrainSettings
-from throughput_core.defaults import DEFAULT_TRIALS
 from throughput_core.errors import UserError
 
 if TYPE_CHECKING:
@@ -95,8 +94,9 @@ def train(
     paths: LogPaths,
     out: Annotated[Path, option("--out", "Where to write the model.", "MODEL", callback=writable)],
     trials: Annotated[
-        int, option("--trials", "Settings that the search tries.", "N", min=1, max=10_000)
-    ] = DEFAULT_TRIALS,
+        int | None,
+        option("--trials", "Settings that each search tries.  [default: until it stalls]", "N", min=1, max=10_000),
+    ] = None,
     seed: Seed = 0,
     inputs: Inputs = None,
     no_history: Annotated[bool, option("--no-history", "A planning model: throughput from context alone.")] = False,

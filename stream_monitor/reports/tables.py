@@ -64,4 +64,7 @@ def interval(bounds: tuple[float, float] | None) -> str:
 
 def setting_rows(*settings: Settings) -> list[list[str]]:
     columns = [msgspec.structs.asdict(each) for each in settings]
-    return [[title, *(f"{column[name]:.3g}" for column in columns)] for name, title in _SETTING_NAMES.items()]
+    return [
+        [title, *(f"{column[name]:.4g}".replace("inf", "any") for column in columns)]
+        for name, title in _SETTING_NAMES.items()
+    ]

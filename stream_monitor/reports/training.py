@@ -62,10 +62,15 @@ def forecast_tables(training: Training) -> list[Table]:
 def settings_table(training: Training) -> Table:
     info = training.model.info
     inputs = [*(["each UE's history"] if training.model.history else []), *(each.name for each in info.inputs)]
-    title = f"Settings, best of {len(training.search.trials)} trials"
+    searches = training.search, training.median_search
+    rows = setting_rows(*(each.best.settings for each in searches))
+    rows += [
+        ["Trials", *(str(len(each.trials)) for each in searches)],
+        ["Error below the first trial's (%)", *(number(100 * each.gain) for each in searches)],
+    ]
     return Table(
-        title,
-        ["Setting", "Value"],
-        setting_rows(info.settings),
+        "Settings, by cross-validation",
+        ["Setting", "Least squares", "Median"],
+        rows,
         f"Cadence: {spelled(training.data.cadence.step_s)}. Inputs: {', '.join(inputs)}.",
     )

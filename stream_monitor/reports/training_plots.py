@@ -49,5 +49,8 @@ def sections(training: Training) -> Iterator[Section]:
         note = "Each input is shuffled among the held-out samples, together with the features made from it."
         axis = "Rise in MAE when shuffled (Mbit/s)"
         yield plots.bars("Which inputs matter", list(rises), {BOOSTED: list(rises.values())}, axis, note=note)
-    yield plots.search_progress("The search", {"Bayesian": [trial.score for trial in training.search.trials]})
+    searches = {"least squares": training.search, "median": training.median_search}
+    yield plots.search_progress(
+        "The searches", {name: [t.score for t in each.trials] for name, each in searches.items()}
+    )
     yield settings_table(training)
