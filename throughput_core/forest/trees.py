@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from throughput_core.jit import Array, kernel
+from throughput_core.jit import Array, Record, inline, kernel
 
 MAX_SPLITS = 255  # A leaf's number within its tree is one byte.
-_FEATURE, _DIVIDED, _RANK, _WRAP = range(4)  # The columns of a sweep's plan.
 _MAX_THRESHOLDS = 254  # So is a value's rank among its feature's thresholds.
-_MISSING_RANK = 255
+_MISSING_LOW, _LOWEST, _MISSING_HIGH = -128, -127, 127  # Ranks are signed, as processors compare those faster.
+_AT_ONCE = 4  # Thresholds, splits or trees that one pass over the rows takes, to save loads and stores.
 _BLOCK = 2048
 _VECTOR = 128  # Bytes that one turn of a vectorised loop may take.
 _FEW_ROWS = 10
@@ -33,6 +33,8 @@ NODE = np.dtype(
     ]
 )
 TREE = np.dtype([("head", "<u1"), ("size", "<u2")])
+# Rows of the leaf `divided` move to the leaf `new` if their rank in `plane` exceeds `rank`.
+_SPLIT = np.dtype([("plane", "u4"), ("rank", "i1"), ("divided", "u1"), ("new", "u1")], align=True)
 
 
 class _Walk(NamedTuple):
@@ -45,9 +47,11 @@ class _Walk(NamedTuple):
 
 
 class _Sweep(NamedTuple):
-    thresholds: Array  # Each feature's distinct thresholds, ascending.
+    """A feature has two planes of ranks: missing values are highest in the first, and lowest in the second."""
+
+    thresholds: Array  # Each feature's distinct thresholds, ascending, then infinities.
     threshold_counts: Array
-    splits: Array  # For each split: feature, leaf that it divides, rank, 1 if missing goes left.
+    splits: Array  # Each tree's, filled up with some that move nothing.
     tree_ends: Array
 
 
@@ -150,17 +154,19 @@ def _number_leaves(left: Array, right: Array, tree_of: Array) -> tuple[Array, in
 
 
 def _plan_sweep(splits: Array, divided: Array, split_counts: Array, width: int) -> _Sweep:
-    thresholds = np.zeros((width, _MAX_THRESHOLDS), np.float32)
+    thresholds = np.full((width, _MAX_THRESHOLDS + _AT_ONCE), np.inf, np.float32)
     counts = np.zeros(width, np.int64)
     ranks = np.zeros(len(splits), np.int64)
     for feature in np.unique(splits["feature"]):
         uses = splits["feature"] == feature
         distinct, ranks[uses] = np.unique(splits["threshold"][uses], return_inverse=True)
         thresholds[feature, : len(distinct)], counts[feature] = distinct, len(distinct)
-    # Adding 1 to every rank wraps the missing one round to 0, below them all.
-    wrap = splits["missing_left"]
-    plan = np.column_stack([splits["feature"], divided, ranks + wrap, wrap]).astype(np.uint16)
-    return _Sweep(thresholds, counts, plan, np.cumsum(split_counts))
+    padded = -(-split_counts // _AT_ONCE) * _AT_ONCE
+    numbers = np.arange(len(splits)) - np.repeat(np.cumsum(split_counts) - split_counts, split_counts)
+    plan, at = np.zeros(padded.sum(), _SPLIT), numbers + np.repeat(np.cumsum(padded) - padded, split_counts)
+    plan["plane"][at], plan["rank"][at] = 2 * splits["feature"].astype(int) + splits["missing_left"], ranks + _LOWEST
+    plan["divided"][at], plan["new"][at] = divided, numbers + 1
+    return _Sweep(thresholds, counts, plan, np.cumsum(padded))
 
 
 @kernel
@@ -205,39 +211,73 @@ def _sweep(
     first_tree: int,
 ) -> None:
     width = min(_BLOCK, x.shape[1] + _VECTOR)
-    ranks, leaf = np.empty((len(x), width), np.uint8), np.empty(width, np.uint8)
+    ranks, reached = np.empty((2 * len(x), width), np.int8), np.empty((_AT_ONCE, width), np.uint8)
     column, above = np.zeros(width, np.float32), np.empty(width, np.int32)
     for start in range(0, x.shape[1], _BLOCK):
         size = min(_BLOCK, x.shape[1] - start)
         lanes = (size + _VECTOR - 1) // _VECTOR * _VECTOR  # Whole vectors only; the spare lanes are never read.
-        for feature in range(len(x)):
-            if threshold_counts[feature] == 0:
+        for feature, count in enumerate(threshold_counts):
+            if count == 0:
                 continue
             source = x[feature, start : start + size]
             for j in range(size):
                 column[j] = source[j]
-            above[:lanes] = 0
-            for k in range(threshold_counts[feature]):
-                threshold = thresholds[feature, k]
-                for j in range(lanes):
-                    above[j] += column[j] > threshold
-            for j in range(lanes):
-                ranks[feature, j] = above[j] if column[j] == column[j] else _MISSING_RANK
+            _rank(column, thresholds[feature], count, lanes, above, ranks, 2 * feature)
 
-        begin = 0
+        begin = waiting = 0
         for tree, end in enumerate(tree_ends):
+            leaf = reached[waiting]
             leaf[:lanes] = 0
-            for k in range(begin, end):
-                feature, divided = splits[k, _FEATURE], np.uint8(splits[k, _DIVIDED])
-                rank, wrap, new = np.uint8(splits[k, _RANK]), np.uint8(splits[k, _WRAP]), np.uint8(k - begin + 1)
-                for j in range(lanes):
-                    moves = (leaf[j] == divided) & (np.uint8(ranks[feature, j] + wrap) > rank)
-                    leaf[j] = max(leaf[j], np.uint8(new * moves))
-            begin = end
-            total = sums[heads[tree], start : start + size]
-            for j in range(size):
-                total[j] += values[tree, leaf[j]]
+            for k in range(begin, end, _AT_ONCE):
+                _divide(leaf, ranks, splits, k, lanes)
             if 0 <= tree - first_tree < len(leaves):
                 kept = leaves[tree - first_tree, start : start + size]
                 for j in range(size):
                     kept[j] = leaf[j]
+            begin, waiting = end, waiting + 1
+            if waiting == _AT_ONCE or tree + 1 == len(heads) or heads[tree + 1] != heads[tree]:
+                _add(sums[heads[tree], start : start + size], values[tree + 1 - waiting : tree + 1], reached)
+                waiting = 0
+
+
+@inline
+def _rank(column: Array, thresholds: Array, count: int, lanes: int, above: Array, ranks: Array, plane: int) -> None:
+    above[:lanes] = _LOWEST
+    for k in range(0, count, _AT_ONCE):
+        a, b, c, d = thresholds[k], thresholds[k + 1], thresholds[k + 2], thresholds[k + 3]
+        for j in range(lanes):
+            above[j] += (column[j] > a) + (column[j] > b) + (column[j] > c) + (column[j] > d)
+    for j in range(lanes):
+        ranks[plane, j] = above[j] if column[j] == column[j] else _MISSING_HIGH
+    for j in range(lanes):
+        ranks[plane + 1, j] = above[j] if column[j] == column[j] else _MISSING_LOW
+
+
+@inline
+def _divide(leaf: Array, ranks: Array, splits: Array, k: int, lanes: int) -> None:
+    a, b, c, d = _unpacked(splits[k]), _unpacked(splits[k + 1]), _unpacked(splits[k + 2]), _unpacked(splits[k + 3])
+    for j in range(lanes):
+        leaf[j] = _moved(_moved(_moved(_moved(leaf[j], a, ranks, j), b, ranks, j), c, ranks, j), d, ranks, j)
+
+
+@inline
+def _unpacked(split: Record) -> tuple[int, int, int, int]:
+    return split.plane, split.rank, split.divided, split.new
+
+
+@inline
+def _moved(leaf: int, split: tuple[int, int, int, int], ranks: Array, j: int) -> int:
+    plane, rank, divided, new = split
+    return new if (leaf == divided) & (ranks[plane, j] > rank) else leaf
+
+
+@inline
+def _add(total: Array, values: Array, leaves: Array) -> None:
+    if len(values) == _AT_ONCE:
+        for j in range(len(total)):
+            partial = total[j] + values[0, leaves[0, j]] + values[1, leaves[1, j]]
+            total[j] = partial + values[2, leaves[2, j]] + values[3, leaves[3, j]]
+    else:
+        for k in range(len(values)):
+            for j in range(len(total)):
+                total[j] += values[k, leaves[k, j]]
