@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,9 @@ from throughput_core.jit import Array
 from throughput_core.predictors.predictor import Predictor, Questions
 from throughput_core.samples import Samples
 from throughput_core.state.stored import Parts, Stored
+from throughput_core.threads import together
+
+_ROWS_WORTH_A_THREAD = 1000
 
 
 class Scores(NamedTuple):
@@ -94,8 +98,7 @@ class Pipeline(Stored):
         """Predict each sample, learn from it, forecast from it, and record how that went at its place in `times`."""
         context, outcome = self._context(samples), Outcome.of(samples)
         timing = self._clock.advance(times, context.series, self.cadence)
-        features, forecasts = self._remember(context, outcome, timing.elapsed, is_warm_up=is_repeat)
-        mbps = self._predict_then_learn(features, outcome, timing.elapsed, is_warm_up=is_repeat)
+        features, mbps, forecasts = self._advance(context, outcome, timing.elapsed, is_warm_up=is_repeat)
         drift = np.zeros(len(samples), np.uint8)
         scores = Scores(samples, context.series, timing, outcome, features, mbps, forecasts, drift, is_repeat)
         self._observer.observe(scores)
@@ -104,9 +107,7 @@ class Pipeline(Stored):
     def warm_up(self, samples: Samples) -> Features:
         """Learn from samples that were scored elsewhere, and leave no other trace."""
         outcome, now = Outcome.of(samples), np.full(len(samples), self._clock.elapsed)
-        features, _ = self._remember(self._context(samples), outcome, now, is_warm_up=True)
-        self._predict_then_learn(features, outcome, now, is_warm_up=True)
-        return features
+        return self._advance(self._context(samples), outcome, now, is_warm_up=True)[0]
 
     def _context(self, samples: Samples) -> Context:
         context = Context.of(samples, self.inputs)
@@ -115,14 +116,19 @@ class Pipeline(Stored):
             self._configure()
         return context
 
-    def _remember(self, context: Context, outcome: Outcome, now: Array, is_warm_up: bool) -> tuple[Features, Forecasts]:
-        """The features from before each sample, and the forecasts from after it."""
+    def _advance(
+        self, context: Context, outcome: Outcome, now: Array, is_warm_up: bool
+    ) -> tuple[Features, dict[str, Array], Forecasts]:
+        """The features and predictions from before each sample, and the forecasts from after it."""
         if not self._horizons:
-            return self.history.advance(context, outcome, now), NO_FORECASTS
+            features = self.history.advance(context, outcome, now)
+            return features, self._predict_then_learn(features, outcome, now, is_warm_up), NO_FORECASTS
         features, outlook = self.history.advance_with_outlook(context, outcome, now)
-        forecasts = self._horizons.advance(outlook, is_warm_up)
+        predict = partial(self._predict_then_learn, features, outcome, now, is_warm_up)
+        forecast = partial(self._horizons.advance, outlook, is_warm_up)
+        mbps, forecasts = together(predict, forecast) if len(now) >= _ROWS_WORTH_A_THREAD else (predict(), forecast())
         self._horizons.write_off(now[-1])
-        return features, forecasts
+        return features, mbps, forecasts
 
     def _predict_then_learn(
         self, features: Features, outcome: Outcome, now: Array, is_warm_up: bool

@@ -14,7 +14,6 @@ from batch_trainer.data.splits import Split, at_most
 from batch_trainer.data.timeline import Timeline
 from batch_trainer.fitting.anchors import fit_anchor
 from batch_trainer.fitting.boosting import BOUND, MAX_SIDE_ROWS, Binned, bound_heads, uncapped
-from batch_trainer.fitting.threads import together
 from batch_trainer.fitting.tuning import CrossValidation, Progress, titled
 from throughput_core.accuracy import ADAPTIVE, BOOSTED, LAST_VALUE, Figures
 from throughput_core.cadence import spelled
@@ -27,6 +26,7 @@ from throughput_core.forest.model import ERROR_LEVELS, MEDIAN, Horizon, Settings
 from throughput_core.forest.trees import Forest
 from throughput_core.jit import Array
 from throughput_core.samples import numbers
+from throughput_core.threads import together
 
 log = logging.getLogger(__name__)
 

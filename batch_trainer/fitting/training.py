@@ -19,7 +19,6 @@ from batch_trainer.fitting.boosting import (
 )
 from batch_trainer.fitting.growing import MAX_ROWS
 from batch_trainer.fitting.horizons import Fitted, fit_horizons
-from batch_trainer.fitting.threads import together
 from batch_trainer.fitting.tuning import CrossValidation, Progress, Search
 from throughput_core.accuracy import BOOSTED, LAST_VALUE, Figures, ratio
 from throughput_core.errors import UserError, setting
@@ -31,6 +30,7 @@ from throughput_core.forest.trees import Forest
 from throughput_core.jit import Array
 from throughput_core.misfit import capped_errors
 from throughput_core.samples import numbers
+from throughput_core.threads import together
 
 FEWEST_ROWS = 30
 

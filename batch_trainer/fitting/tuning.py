@@ -14,10 +14,10 @@ from optuna.distributions import BaseDistribution, FloatDistribution, IntDistrib
 from batch_trainer.data.dataset import Problem
 from batch_trainer.data.splits import at_most
 from batch_trainer.fitting.boosting import Binned
-from batch_trainer.fitting.threads import together
 from throughput_core.forest.model import Settings
 from throughput_core.forest.trees import Forest
 from throughput_core.jit import Array
+from throughput_core.threads import together
 
 MAX_FOLD_ROWS = 60_000
 MOST_TRIALS = 60  # Of a search that stops by itself.
