@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from stream_monitor.cli import unused
+from stream_monitor.cli import process, unused
 from stream_monitor.cli.groups import OptionGroup
 from stream_monitor.cli.options import (
     LOGS_HELP,
@@ -200,6 +200,7 @@ def run(
     paths: Annotated[list[Path] | None, typer.Argument(metavar="[LOG...]", help=LOGS_HELP)] = None,
 ) -> None:
     """Score logs or a Kafka topic, with metrics for Prometheus."""
+    process.skip_unused_imports()
     from stream_monitor.cli import session
 
     settings, options = replace(running(context), retrain=retraining(context)), reading(context)

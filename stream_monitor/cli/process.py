@@ -6,6 +6,8 @@ import io
 import os
 import signal
 import sys
+from importlib import import_module
+from importlib.abc import MetaPathFinder
 from typing import TYPE_CHECKING, TextIO
 
 from throughput_core.errors import UserError
@@ -26,6 +28,24 @@ def tune() -> None:
     # smaller ones for reuse, Arrow's included, instead of faulting their pages in again each time.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     bytes(30 << 20)
+    # A thread that returns from a kernel would wait 5 ms for the GIL while another runs River or the Kafka client.
+    sys.setswitchinterval(0.0002)
+
+
+def skip_unused_imports() -> None:
+    """Arrow looks for pandas, and Numba for SciPy, only to support them. That is a fifth of the daemon's start."""
+    sys.meta_path.insert(0, hiding := _Hiding())
+    try:
+        import_module("numba.np.arraymath")
+        import_module("pyarrow").array([])
+    finally:
+        sys.meta_path.remove(hiding)
+
+
+class _Hiding(MetaPathFinder):
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name in ("pandas", "scipy.linalg"):
+            raise ModuleNotFoundError(name)
 
 
 def outlive_readers() -> None:
