@@ -65,6 +65,7 @@ class Subscription:
     checkpoint_every_s: float = 60
     scores_topic: str | None = None
     forecasts_topic: str | None = None
+    per_message: int = 1  # Of scores and forecasts.
     events_topic: str | None = None
     cells_topic: str | None = None
     dead_letter_topic: str | None = None

@@ -16,6 +16,7 @@ from stream_monitor.cli.options import (
     Report,
     Speed,
     connecting,
+    lines_file,
     positive,
     reading,
     require_distinct,
@@ -40,11 +41,11 @@ def running(
     loop: Loop = False,
     scores: Annotated[
         Path | None,
-        option("--scores", "Write each sample's scores as CSV, or .jsonl.", "FILE", callback=rows_file),
+        option("--scores", "Write each sample's scores as CSV, .jsonl or .parquet.", "FILE", callback=rows_file),
     ] = None,
     forecasts: Annotated[
         Path | None,
-        option("--forecasts", "Write each sample's forecasts as CSV, or .jsonl.", "FILE", callback=rows_file),
+        option("--forecasts", "Write each sample's forecasts as CSV, .jsonl or .parquet.", "FILE", callback=rows_file),
     ] = None,
     below: Annotated[
         float | None, option("--below", "Add the chance of falling below this rate.", "MBPS", callback=positive)
@@ -54,7 +55,7 @@ def running(
     ] = None,
     events: Annotated[
         Path | None,
-        option("--events", "Write each alarm and recovery as a JSON line.", "FILE.jsonl", callback=rows_file),
+        option("--events", "Write each alarm and recovery as a JSON line.", "FILE.jsonl", callback=lines_file),
     ] = None,
     sensitivity: Annotated[
         float,
@@ -153,6 +154,9 @@ def subscribing(
     ] = Subscription.rewind,
     scores_topic: Annotated[str | None, option("--scores-topic", "Send scores here.", "TOPIC")] = None,
     forecasts_topic: Annotated[str | None, option("--forecasts-topic", "Send forecasts here.", "TOPIC")] = None,
+    per_message: Annotated[
+        int, option("--per-message", "The most lines of one UE in a message to those two.", "N", min=1, max=1000)
+    ] = Subscription.per_message,
     events_topic: Annotated[str | None, option("--events-topic", "Send alarms and recoveries here.", "TOPIC")] = None,
     cells_topic: Annotated[str | None, option("--cells-topic", "Pool the group's cell figures here.", "TOPIC")] = None,
     dead_letter_topic: Annotated[str | None, option("--dead-letter-topic", "Send bad messages here.", "TOPIC")] = None,
@@ -175,6 +179,7 @@ def subscribing(
         checkpoint_every_s=checkpoint_every,
         scores_topic=scores_topic,
         forecasts_topic=forecasts_topic,
+        per_message=per_message,
         events_topic=events_topic,
         cells_topic=cells_topic,
         dead_letter_topic=dead_letter_topic,
@@ -218,6 +223,8 @@ def run(
         session.run_logs(settings, options, paths)
     elif (connection := connecting(context)) and (subscription := subscribing(context)):
         unused.refuse(context, "speed loop decimal no-header", "with a Kafka topic")
+        if not (subscription.scores_topic or subscription.forecasts_topic):
+            unused.refuse(context, "per-message", "without --scores-topic or --forecasts-topic")
         if not subscription.writes_to_kafka:
             _refuse_kafka_options(context, connection, "reading")
         session.run_kafka(settings, options, connection, subscription)

@@ -38,8 +38,14 @@ def writable(path: Path | None) -> Path | None:
 
 
 def rows_file(path: Path | None) -> Path | None:
-    if path and (path.name == "-" or path.suffix.lower() in (".xlsx", ".parquet", ".gz")):
-        raise typer.BadParameter("it must be a .csv or .jsonl file")
+    if path and (path.name == "-" or path.suffix.lower() in (".xlsx", ".gz")):
+        raise typer.BadParameter("it must be a .parquet, .csv or .jsonl file")
+    return writable(path)
+
+
+def lines_file(path: Path | None) -> Path | None:
+    if path and (path.name == "-" or path.suffix.lower() in (".xlsx", ".gz", ".parquet")):
+        raise typer.BadParameter("it must be a .jsonl file")
     return writable(path)
 
 

@@ -34,6 +34,7 @@ def tune() -> None:
 
 def skip_unused_imports() -> None:
     """Arrow looks for pandas, and Numba for SciPy, only to support them. That is a fifth of the daemon's start."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its threads would start, spin, and never be used.
     sys.meta_path.insert(0, hiding := _Hiding())
     try:
         import_module("numba.np.arraymath")

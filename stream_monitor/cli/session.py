@@ -17,7 +17,7 @@ from stream_monitor.outputs.events import EventFile, EventTopic, is_events_file
 from stream_monitor.outputs.forecasts import FORECASTS, forecast_messages
 from stream_monitor.outputs.output import Output
 from stream_monitor.outputs.recordings import Recorder, recordings
-from stream_monitor.outputs.rows import Messages, RowFile, RowTopic
+from stream_monitor.outputs.rows import Messages, RowTopic, open_rows
 from stream_monitor.outputs.scores import SCORES, score_messages
 from stream_monitor.service import Service
 from stream_monitor.settings import RunSettings, Subscription
@@ -50,7 +50,7 @@ def run_kafka(
     from throughput_core.kafka.producer import Producer
 
     def to_topic(topic: str, messages: Messages) -> Callable[[], Output]:
-        return lambda: RowTopic(Producer(connection, topic, requests.stop), messages)
+        return lambda: RowTopic(Producer(connection, topic, requests.stop), messages, subscription.per_message)
 
     requests = _requests()
     source = TopicSource(
@@ -91,7 +91,7 @@ def _run(
     outputs: list[Callable[[], Output]] = []
     for path, row_format in ((settings.forecasts, FORECASTS), (settings.scores, SCORES)):
         if path:
-            outputs.append(partial(RowFile, path, row_format, append=source.is_topic))
+            outputs.append(partial(open_rows, path, row_format, append=source.is_topic))
     if settings.events:
         outputs.append(partial(EventFile, settings.events, append=source.is_topic))
     if settings.record:

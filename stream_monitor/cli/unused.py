@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 ONLY_FOR_KAFKA = (
     "kafka kafka-option topic group from checkpoint-every rewind stop-at-end "
-    "scores-topic forecasts-topic events-topic cells-topic dead-letter-topic "
+    "scores-topic forecasts-topic per-message events-topic cells-topic dead-letter-topic "
     "tls tls-ca tls-cert tls-key tls-key-password-file sasl-mechanism sasl-username sasl-password-file"
 )
 _NEEDS = {

@@ -42,3 +42,15 @@ def test_a_compacted_topic_would_keep_each_series_latest(broker, model_file, tmp
         wait_for(lambda: b"b" in [each.key for each in broker.read(forecasts)])
     sent = [(each.key.decode(), json.loads(each.value)["time"]) for each in broker.read(forecasts)]
     assert sent == [("é", 5), ("é/uplink", 6), ("b", 7)]
+
+
+def test_bundled_messages_hold_the_same_lines_in_each_ues_order(broker, model_file, feed, tmp_path):
+    topic, scores, path = broker.topic(1), broker.topic(), tmp_path / "scores.jsonl"
+    log = write_log(tmp_path / "log.csv", feed)
+    cli("replay", log, "--kafka", broker.address, "--topic", topic, "--per-message", 100)
+    drain(broker, topic, "--model", model_file, "--scores", path, "--scores-topic", scores, "--per-message", 40)
+    messages, lines = broker.read(scores), path.read_bytes().splitlines()
+    assert max(len(each.value.splitlines()) for each in messages) == 40 and len(messages) < 70
+    for ue in feed["ue_id"].unique().to_pylist():
+        sent = [line for each in messages if each.key.decode() == ue for line in each.value.splitlines()]
+        assert sent == [line for line in lines if json.loads(line)["ue_id"] == ue]

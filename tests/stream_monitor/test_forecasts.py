@@ -276,3 +276,16 @@ def test_on_real_drives_forecasts_beat_the_last_value_and_their_bounds_and_chanc
     assert 0.87 < made["measured"].between(made["lower"], made["upper"]).mean() < 0.95
     assert (made["measured"] < made["lower"]).mean() < 0.07
     assert calibration_error(made["p_below"], made["measured"] < below) < 0.05
+
+
+def test_parquet_files_hold_what_the_python_api_gives_and_are_no_logs_to_a_second_run(model_file, feed, tmp_path):
+    log = write_log(tmp_path / "log.csv", feed)
+    paths = tmp_path / "scores.parquet", tmp_path / "forecasts.parquet"
+    for _ in range(2):
+        options = "--scores", paths[0], "--forecasts", paths[1], "--river", "off", "--listen", "off"
+        cli("run", tmp_path, "--model", model_file, *options)
+    for path, expected in zip(
+        paths, (sm.score(model_file, log, river="off"), sm.forecast(model_file, log)), strict=True
+    ):
+        pd.testing.assert_frame_equal(pd.read_parquet(path)[expected.columns], expected)
+        assert path.stat().st_mode & 0o777 == 0o600
