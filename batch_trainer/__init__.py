@@ -1,1 +1,1 @@
-"""The offline study: description, splits, boosting, tuning, model comparison and reports."""
+"""The offline work: splits, boosting and tuning, and the studies that compare logs and models."""

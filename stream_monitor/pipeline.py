@@ -22,9 +22,7 @@ from throughput_core.jit import Array
 from throughput_core.predictors.predictor import Predictor, Questions
 from throughput_core.samples import Samples
 from throughput_core.state.stored import Parts, Stored
-from throughput_core.threads import together
-
-_ROWS_WORTH_A_THREAD = 1000
+from throughput_core.threads import ROWS_WORTH_A_THREAD, together
 
 
 class Scores(NamedTuple):
@@ -126,7 +124,7 @@ class Pipeline(Stored):
         features, outlook = self.history.advance_with_outlook(context, outcome, now)
         predict = partial(self._predict_then_learn, features, outcome, now, is_warm_up)
         forecast = partial(self._horizons.advance, outlook, is_warm_up)
-        mbps, forecasts = together(predict, forecast) if len(now) >= _ROWS_WORTH_A_THREAD else (predict(), forecast())
+        mbps, forecasts = together(predict, forecast) if len(now) >= ROWS_WORTH_A_THREAD else (predict(), forecast())
         self._horizons.write_off(now[-1])
         return features, mbps, forecasts
 

@@ -9,6 +9,8 @@ from typing import TypeVar
 First = TypeVar("First")
 Second = TypeVar("Second")
 
+ROWS_WORTH_A_THREAD = 1000
+
 
 def started(work: Callable[[], First]) -> "Future[First]":
     """On a thread of its own which, unlike an executor's, does not hold up Ctrl-C.
