@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 import stream_monitor as sm
-from benchmarks.workloads import DATA
+from benchmarks.workloads import COUNTERS, DATA
 from harness.fleets import START, as_samples, drive_fleet, with_fault
 from replay.logs import Logs
 from stream_monitor.daemon import BATCH_ROWS
@@ -76,8 +76,7 @@ def false_alarms(drives, keeps_its_drive, cells=100, days=1):
 
 
 def counters():
-    reading = {"column": {"throughput": "down"}, "unit": "bit/2m"}
-    both = sm.read([DATA / "cell-counters" / name for name in ("train", "test")], **reading).sort_values("time")
+    both = sm.read([DATA / "cell-counters" / name for name in ("train", "test")], **COUNTERS).sort_values("time")
     for site, rows in both.assign(ue_id=both["cell_id"]).groupby("cell_id"):
         end, found = rows["time"].max(), []
         for at in np.arange(end - 86_400, end - 7199, 3600):

@@ -6,11 +6,12 @@ import pandas as pd
 import stream_monitor as sm
 from benchmarks.workloads import DATA
 
-BUSY_CELL, ROUNDS = "10805003", 40
+BUSY_CELL, ROUNDS = "10805003", 30
 
 
 def main():
     drives, random = sm.read([DATA / "ucc-5g/train", DATA / "ucc-5g/test"]), np.random.default_rng(7)
+    drives = drives.filter(regex="_id|time|mbps|active|_deg")  # Verdicts need no readings.
     for each_side in (8, 4, 2, 1):
         verdicts, found = [], []
         for _ in range(ROUNDS):

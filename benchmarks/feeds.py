@@ -13,20 +13,21 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+import psutil
 import pyarrow as pa
 from kafka import KafkaConsumer, KafkaProducer
 
 from benchmarks.files import peer_models
 from benchmarks.peers import quix_app
-from benchmarks.workloads import DATA, SCRATCH, fleet, fleet_file, model_file, product, recorded, side_by_side, timed
+from benchmarks.workloads import DATA, SCRATCH, fleet, fleet_file, model_file, product, recorded, timed
 from harness.broker import Broker
-from harness.product import COMMAND, Running
+from harness.product import COMMAND, Running, wait_for
 from replay.publisher import publish
 from throughput_core.kafka.connection import Connection
 from throughput_core.kafka.producer import Producer
-from throughput_core.wire import json_lines, json_rows
+from throughput_core.wire import json_rows
 
-SINGLES, BUNDLED = 2_000_000, 6_000_000
+SINGLES, BUNDLED = 1_500_000, 3_000_000
 
 
 def filled(broker, samples, per_message):
@@ -61,27 +62,48 @@ def bare_poll_rate(broker, topic):
 
 
 def consuming(broker, folder):
-    def daemon_rate(topic, samples):
-        return steady_rate(folder, samples, "--kafka", broker.address, "--topic", topic, "--group", uuid.uuid4().hex)
+    def daemon_rate(topic, samples, *more):
+        feed = "--kafka", broker.address, "--topic", topic, "--group", uuid.uuid4().hex
+        return steady_rate(folder, samples, *feed, *more)
 
-    topic = filled(broker, SINGLES, 1)
-    bare, own = np.max([(bare_poll_rate(broker, topic), daemon_rate(topic, SINGLES)) for _ in range(2)], axis=0)
-    command = sys.executable, "-m", quix_app.__name__, broker.address, topic, peer_models()["LightGBM"], 300_000
+    singles = filled(broker, SINGLES, 1)
+    bare, own = np.max([(bare_poll_rate(broker, singles), daemon_rate(singles, SINGLES)) for _ in range(2)], axis=0)
+    command = sys.executable, "-m", quix_app.__name__, broker.address, singles, peer_models()["LightGBM"], 150_000
     quix = float(timed(*command).output.split()[-1])
     print(f"one sample a message: {own:,.0f} a second, {own / bare:.0%} of a bare poll loop ({bare:,.0f}),", end=" ")
     print(f"{own / quix:.1f}× Quix Streams ({quix:,.0f})")
 
-    topic, lines = filled(broker, BUNDLED, 100), folder / "fleet.jsonl"
-    with lines.open("wb") as file:
-        file.writelines(json_lines(played.samples) for played in fleet(5000, BUNDLED))
-    own = max(daemon_rate(topic, BUNDLED) for _ in range(2))
-    print(f"100 samples a message: {own:,.0f} a second")
-    for name, log in (("JSON Lines", lines), ("CSV", fleet_file(5000, BUNDLED))):
-        rate = max(steady_rate(folder, BUNDLED, log, "--loop") for _ in range(2))
-        print(f"  {own / rate:.0%} of the rate from a {name} file ({rate:,.0f})")
+    bundles = filled(broker, BUNDLED, 100)
+    own, sends = max(daemon_rate(bundles, BUNDLED) for _ in range(2)), bare_send_rate(broker)
+    print(f"100 samples a message: {own:,.0f} a second. A bare send loop: {sends:,.0f}")
+    for flag in ("--scores-topic", "--forecasts-topic"):
+        bundled = daemon_rate(bundles, BUNDLED, flag, broker.topic(), "--per-message", 100)
+        single = daemon_rate(bundles, BUNDLED // 6, flag, broker.topic())
+        print(f"  {flag}: bundled {bundled:,.0f}, {own / bundled:.1f}× the time;", end=" ")
+        print(f"one a message {single:,.0f}, {single / sends:.0%} of the bare loop")
+    for title, topic, samples in (("one sample", singles, SINGLES), ("100 samples", bundles, BUNDLED)):
+        print(f"two daemons, {title} a message: {pair_figures(broker, folder, topic, samples)}")
 
 
-def nesting(broker, folder, samples=1_500_000):
+def pair_figures(broker, folder, topic, samples):
+    """With defaults, from when both have partitions until most of the topic is read."""
+    options = "--kafka", broker.address, "--topic", topic, "--group", uuid.uuid4().hex, "--model", model_file()
+    options += "--cells-topic", broker.topic(), "--rewind", 0
+    with Running(folder, *options) as first, Running(folder, *options) as second:
+        pair, marks = (first, second), []
+        wait_for(
+            lambda: all(each.metrics()("assigned_partitions") == 2 and each.metrics()("samples_total") for each in pair)
+        )
+        while len(marks) < 2 or marks[-1][1] < 0.8 * samples:
+            time.sleep(0.5)
+            pages = [each.metrics() for each in pair]
+            marks.append((time.perf_counter(), sum(page("samples_total") for page in pages)))
+        memory = max(psutil.Process(each.process.pid).memory_info().rss for each in pair)
+    seconds, count = np.subtract(marks[-1], marks[0])
+    return f"{count / seconds:,.0f} a second together over {seconds:.0f} s, at most {memory / 1e6:.0f} MB each"
+
+
+def nesting(broker, folder, samples=1_000_000):
     """The same keys, flat and as Telegraf nests them."""
     names = recorded("ucc-5g/test").schema.names
     paths = {name: f"{'tags' if name.endswith('_id') else 'fields'}.{name}" for name in names if name != "time"}
@@ -109,30 +131,28 @@ def as_telegraf(row):
     return {"time": row.pop("time"), "tags": tags, "fields": row}
 
 
-def publishing(broker, samples=1_000_000):
-    log = fleet_file(5000, samples)
+def bare_send_rate(broker, samples=400_000):
     messages = [
         message
         for batch, _, _ in fleet(5000, samples)
         for message in zip(*(c.cast(pa.binary()).to_pylist() for c in (json_rows(batch), batch["ue_id"])), strict=True)
     ]
-
-    def bare():
-        settings = {"linger_ms": 5, "batch_size": 256 << 10, "metrics_enabled": False}
-        with closing(KafkaProducer(bootstrap_servers=broker.address, **settings)) as producer:
-            topic = broker.topic()
-            for value, key in messages:
-                producer.send(topic, value, key)
-            producer.flush()
-
-    def replay():
-        product("replay", log, "--kafka", broker.address, "--topic", broker.topic())
-
-    own, peer = side_by_side({"replay": replay, "bare": bare}, rounds=2).values()
-    print(f"replay: {samples / own:,.0f} a second, {peer / own:.0%} of a bare send loop ({samples / peer:,.0f})")
+    settings, topic = {"linger_ms": 5, "batch_size": 256 << 10, "metrics_enabled": False}, broker.topic()
+    with closing(KafkaProducer(bootstrap_servers=broker.address, **settings)) as producer:
+        began = time.perf_counter()
+        for value, key in messages:
+            producer.send(topic, value, key)
+        producer.flush()
+        return samples / (time.perf_counter() - began)
 
 
-def latency(broker, folder, seconds=60):
+def publishing(broker, samples=1_000_000):
+    done = product("replay", fleet_file(5000, samples), "--kafka", broker.address, "--topic", broker.topic())
+    own, bare = samples / done.seconds, bare_send_rate(broker)
+    print(f"replay: {own:,.0f} a second, {own / bare:.0%} of a bare send loop ({bare:,.0f})")
+
+
+def latency(broker, folder, seconds=20):
     """From a message's Kafka timestamp to its score's arrival in the scores file."""
     topic, scores, seen, lags = broker.topic(), folder / "scores.jsonl", [], []
     feed = ["--kafka", broker.address, "--topic", topic]
@@ -163,7 +183,7 @@ def latency(broker, folder, seconds=60):
     print(f"median {np.median(delay_ms):.0f} ms, 99th percentile {np.quantile(delay_ms, 0.99):.0f} ms, lag {lags}")
 
 
-def forecast_latency(broker, folder, seconds=60):
+def forecast_latency(broker, folder, seconds=20):
     """From a sample's Kafka timestamp until a consumer has its forecasts."""
     topic, forecasts, received = broker.topic(), broker.topic(), []
     feed = ["--kafka", broker.address, "--topic", topic]

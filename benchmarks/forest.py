@@ -36,7 +36,7 @@ def main():
             return lambda: [predict(batch) for batch in prepared]
 
         with threadpool_limits(1):
-            seconds = side_by_side({name: timer(*each) for name, each in contenders.items()}, rounds=7)
+            seconds = side_by_side({name: timer(*each) for name, each in contenders.items()}, rounds=5)
         rates = {name: size * len(batches) / each for name, each in seconds.items()}
         lead = rates["stream-monitor"] / max(rate for name, rate in rates.items() if name != "stream-monitor")
         print(f"batches of {size}: {lead:.1f}× |", ", ".join(f"{name} {rate:,.0f}" for name, rate in rates.items()))

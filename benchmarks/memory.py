@@ -55,17 +55,9 @@ def scrapes(model):
 def main():
     path = model_file()
     model = Model.load(path)
-    for ues in (100_000, 1_000_000):
-        done = product("run", fleet_file(ues, 5 * ues), "--model", path, "--listen", "127.0.0.1:0")
-        print(f"{ues:,} UEs with River on: peak {done.peak_mb:,.0f} MB")
+    for ues, river in ((100_000, "auto"), (1_000_000, "auto"), (1_000_000, "off")):
+        done = product("run", fleet_file(ues, 5 * ues), "--model", path, "--listen", "127.0.0.1:0", "--river", river)
+        print(f"{ues:,} UEs with River {river}: peak {done.peak_mb:,.0f} MB")
     for ues, window in ((1000, "1m"), (1000, "1d"), (1_000_000, "1m")):
         print(f"{ues:,} UEs, {window}: {cost_ns(ues, pipeline(model, window).process):.0f} ns")
     scrapes(path)
-    done = product(
-        "run", fleet_file(5000, 1_000_000), "--model", path, "--listen", "off", "--report", SCRATCH / "run.html"
-    )
-    product("describe", fleet_file(5000, 1_000_000), "--report", SCRATCH / "describe.html")
-    sizes = ", ".join(
-        f"{name} {(SCRATCH / f'{name}.html').stat().st_size / 1e6:.1f} MB" for name in ("run", "describe")
-    )
-    print(f"reports of a million samples: {sizes}")

@@ -34,6 +34,6 @@ def main():
             f"{plan.layout}, {path.stat().st_size / 1e6:.0f} MB: {own:.2f} s, {own / peer:.1f}× PyArrow's {peer:.2f} s"
         )
 
-    large = fleet_file(5000, 16_000_000)
+    large = fleet_file(20_000, 10_000_000)
     done = product("run", large, "--model", model_file(), "--listen", "127.0.0.1:0")
     print(f"run on {large.stat().st_size / 1e9:.1f} GB: {done.seconds:.0f} s, peak {done.peak_mb:.0f} MB")

@@ -1,10 +1,11 @@
-"""100 million samples through Kafka, with UEs and cells coming and going, scrapes, checkpoints and reloads."""
+"""50 million samples through Kafka, with churn, forecasts, events, retraining, scrapes, checkpoints and reloads."""
 
+import json
 import shutil
 import signal
 import tempfile
 import time
-from collections import deque
+from collections import Counter, deque
 from contextlib import closing
 from pathlib import Path
 
@@ -15,13 +16,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from kafka import KafkaProducer
 
-from benchmarks.workloads import DATA, SCRATCH, fleet, model_file, product
+from benchmarks.workloads import SCRATCH, fleet, model_file
 from harness.broker import Broker
 from harness.product import BYTES_PER_MBIT, Running
 from throughput_core.samples import with_column
 from throughput_core.wire import json_lines
 
-SAMPLES, UES, STEPS = 100_000_000, 5000, 10
+SAMPLES, UES, STEPS = 50_000_000, 5000, 10
 _IN_FLIGHT = 1_500_000
 
 
@@ -35,12 +36,13 @@ def churning():
 
 
 def main():
-    models = [model_file(), SCRATCH / "other.model"]
-    product("train", DATA / "ucc-5g/train", "--out", models[1], "--trials", 1)
+    models = [model_file("ucc-5g/video"), model_file()]  # The first does not fit the feed, and so is retrained.
     with tempfile.TemporaryDirectory(dir=SCRATCH) as name, Broker(name) as broker:
         folder = Path(name)
         topic, model = broker.topic(1, **{"segment.bytes": "200000000"}), shutil.copy(models[0], folder / "model")
         feed = ["--kafka", broker.address, "--topic", topic, "--state", folder / "state", "--checkpoint-every", 10]
+        feed += ["--retrain", "auto", "--events", folder / "events.jsonl", "--forecasts-topic", broker.topic()]
+        feed += ["--forecast-every", "60s", "--below", 10]
         producer = KafkaProducer(bootstrap_servers=broker.address, compression_type="lz4")
         with Running(folder, *feed, "--model", model) as daemon, closing(producer):
             daemon.wait_until("ready")
@@ -60,9 +62,12 @@ def main():
                     )
                     print(f"{sent:>11,}: {process.memory_info().rss / 1e6:.0f} MB, {process.num_fds()} files,", end=" ")
                     print(f"{rate:,.0f} a second, {metrics('ues'):,.0f} UEs, {metrics('cells'):,.0f} cells", flush=True)
-                    shutil.copy(models[step % 2], model)
-                    daemon.process.send_signal(signal.SIGHUP)
+                    if step >= STEPS - 3:  # Until then, retraining is left to finish.
+                        shutil.copy(models[step % 2], model)
+                        daemon.process.send_signal(signal.SIGHUP)
                     step, began = step + 1, time.perf_counter()
+        events = Counter(json.loads(line)["event"] for line in (folder / "events.jsonl").read_text().splitlines())
+        print(f"events: {dict(events)}")
 
     rows = pd.concat([batch.to_pandas() for batch in recent])
     error = rows.groupby("ue_id")["throughput_mbps"].diff().abs()

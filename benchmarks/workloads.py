@@ -18,6 +18,8 @@ from throughput_core.wire import csv_lines
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("DATA", ROOT.parent / "shared" / "data"))
 SCRATCH = ROOT / ".cache" / "bench"
+MODELS = SCRATCH / "models"  # Each run of the benchmarks trains them afresh.
+COUNTERS = {"column": {"throughput": "down"}, "unit": "bit/2m"}
 
 
 class Finished(NamedTuple):
@@ -59,10 +61,10 @@ def recorded(name):
     return Logs([DATA / name]).read_all()
 
 
-@cache
 def model_file(name="ucc-5g/train", *options):
-    path = SCRATCH / f"{name.replace('/', '-')}-{len(options)}.model"
-    print(f"trained on {Path(name).name} in {product('train', DATA / name, '--out', path, *options).seconds:.0f} s")
+    if not (path := MODELS / f"{name.replace('/', '-')}-{len(options)}.model").exists():
+        MODELS.mkdir(parents=True, exist_ok=True)
+        product("train", DATA / name, "--out", path, *options)
     return path
 
 
@@ -74,12 +76,12 @@ def fleet(ues, samples):
             return
 
 
-def fleet_file(ues, samples):
-    path = SCRATCH / f"fleet-{ues}-{samples}.csv"
+def fleet_file(ues, samples, columns=()):
+    path = SCRATCH / f"fleet-{ues}-{samples}{''.join(f'-{name}' for name in columns)}.csv"
     if not path.exists():
         SCRATCH.mkdir(parents=True, exist_ok=True)
         with path.with_suffix(".partial").open("wb") as file:
             for number, played in enumerate(fleet(ues, samples)):
-                file.write(csv_lines(played.samples, header=number == 0))
+                file.write(csv_lines(played.samples.select(columns) if columns else played.samples, header=number == 0))
         path.with_suffix(".partial").rename(path)
     return path

@@ -24,7 +24,7 @@ from throughput_core.jit import Array
 LAST, UNTUNED, GRID, BAYES = "Last value", "Untuned LS-Boost", "Grid-tuned LS-Boost", "RF-LS-BPT"
 MAX_SCORED_ROWS = 30_000
 MAX_BOOSTING_ROWS = 200_000
-_LIBRARY_DEFAULTS = Settings(
+LIBRARY_DEFAULTS = Settings(
     learning_rate=0.1, trees=100, max_splits=30, min_leaf=20, feature_share=1, target_cap=np.inf
 )
 
@@ -74,7 +74,7 @@ def compare(data: Dataset, groups: Groups | None, *, grid_side: int, seed: int, 
             searches[name] = validation.grid_search(grid_side, titled(progress, name))
         if name == BAYES:
             searches[name] = validation.bayesian_search(Settings(), grid_side**3, titled(progress, name))
-        settings = searches[name].best.settings if name in searches else _LIBRARY_DEFAULTS
+        settings = searches[name].best.settings if name in searches else LIBRARY_DEFAULTS
         forest = Forest.of_heads([Binned(problem, rows).fit(settings, seed)], len(problem.x))
         return lambda rows: problem.mbps(rows, forest.predict(problem.x.take(rows, axis=1))[0])
 

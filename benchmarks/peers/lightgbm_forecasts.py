@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import GroupKFold, KFold
 
-from benchmarks.peers.lightgbm_optuna import tuned_booster
+from benchmarks.peers.lightgbm_optuna import booster, tuned_settings
 
 
 def features(samples):
@@ -20,5 +20,6 @@ def tuned(samples, measured):
     is_known = measured.notna()
     x, runs = features(samples)[is_known], samples["ue_id"][is_known]
     folds = list(GroupKFold(3).split(x, groups=runs) if runs.nunique() >= 5 else KFold(4).split(x))
-    booster = tuned_booster(x, measured[is_known] - x["lag_0"], folds, "l1")
-    return lambda later: np.maximum(booster.predict(features(later)[x.columns]) + later["throughput_mbps"], 0)
+    change = measured[is_known] - x["lag_0"]
+    trees = booster(tuned_settings(x, change, folds, "l1"), x, change)
+    return lambda later: np.maximum(trees.predict(features(later)[x.columns]) + later["throughput_mbps"], 0)

@@ -1,15 +1,17 @@
 """File to figures with Polars and a compiled or stock predictor: `python -m ... LOG MODEL`.
 
-It computes the product's features, but has only the frozen forest: no online learning, interval,
+It computes the product's features, and grades forecasts with the models beside MODEL. It has no online learning,
 drift alarm or cell tracking.
 """
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 READINGS = ("rsrp_dbm", "rsrq_db", "sinr_db", "cqi", "rssi_dbm")
+HORIZONS = (1, 5, 30)  # In samples.
 
 
 def features(path):
@@ -49,7 +51,15 @@ def features(path):
         columns += [reading, reading.diff(), reading.diff().shift(), reading - average(reading.shift(), 0.2)]
     columns += [pl.col("speed_mps"), pl.col("radio_type").to_physical(), pl.col("carrier").to_physical()]
     named = [column.cast(pl.Float32).alias(f"x{k}") for k, column in enumerate(columns)]
-    return frame.select(y, time, last, scale, "follows", "radio_type", *named).filter("follows").collect()
+    # A row's features end with the sample before it, so it is that sample's forecast of the span that it begins.
+    ues, place = pl.col("ue_id").to_physical(), pl.int_range(pl.len())
+    ahead = {
+        f"ahead_{k}": pl.when((place % (k + 1) == 0) & (ues == ues.shift(-k))).then(
+            (volume.shift(1 - k) - volume.shift()) / k
+        )
+        for k in HORIZONS
+    }
+    return frame.select(y, time, last, scale, "follows", "radio_type", *named, **ahead).filter("follows").collect()
 
 
 def matrix(frame):
@@ -70,13 +80,20 @@ def predict(path, x):
     return xgboost.Booster(model_file=path).inplace_predict(x)
 
 
-if __name__ == "__main__":
-    rows = features(sys.argv[1])
-    predicted = np.maximum(rows["last"].to_numpy() + rows["scale"].to_numpy() * predict(sys.argv[2], matrix(rows)), 0)
-    rows = rows.select("time", "radio_type", "throughput_mbps", error=pl.Series(predicted) - pl.col("throughput_mbps"))
-    figures = (
-        pl.col("error").abs().mean(),
-        (1 - pl.col("error").pow(2).mean() / pl.col("throughput_mbps").var()).alias("r2"),
-    )
+def grade(rows, target, model):
+    predicted = np.maximum(rows["last"].to_numpy() + rows["scale"].to_numpy() * predict(model, matrix(rows)), 0)
+    rows = rows.select("time", "radio_type", target, error=pl.Series(predicted) - pl.col(target))
+    figures = pl.col("error").abs().mean(), (1 - pl.col("error").pow(2).mean() / pl.col(target).var()).alias("r2")
     for window in (60, 300, 3600):
         print(rows.filter(pl.col("time") > pl.col("time").max() - window).group_by("radio_type").agg(*figures))
+
+
+def beside(model, steps):
+    return str(Path(model).with_stem(f"ahead_{steps}"))
+
+
+if __name__ == "__main__":
+    rows, model = features(sys.argv[1]), sys.argv[2]
+    grade(rows, "throughput_mbps", model)
+    for k in HORIZONS:
+        grade(rows.drop_nulls(f"ahead_{k}"), f"ahead_{k}", beside(model, k))

@@ -1,6 +1,7 @@
 """Quix Streams with per-UE state, the product's features and LightGBM: `python -m ... BROKER TOPIC MODEL COUNT`.
 
-It is tuned for throughput: predictions are batched in a sink, and state has no changelog topic.
+It grades one forecast at a time for each UE and horizon. It is tuned for throughput: predictions are batched in a sink,
+and state has no changelog topic.
 """
 
 import statistics
@@ -14,6 +15,7 @@ import numpy as np
 from quixstreams import Application
 from quixstreams.sinks import BatchingSink
 
+from benchmarks.peers.polars_pipeline import HORIZONS, beside
 from benchmarks.peers.river_loop import READINGS
 
 NAN = float("nan")
@@ -30,6 +32,7 @@ def features(sample, state):
         "moved": 0, "count": 0,
         "lags": [y] * 8, "averages": [y] * 4, "readings": readings, "steps": [None] * 5, "means": readings,
         "place": place, "cell": sample.get("cell_id"), "changes": 0,
+        "spans": [[0, 0, 0] for _ in HORIZONS],
     }  # fmt: skip
     lags, averages = ue["lags"], ue["averages"]
     last = lags[0]
@@ -63,19 +66,38 @@ def features(sample, state):
         changed_at=ue["changed_at"] if y == last else now, count=ue["count"] + 1, cell=sample.get("cell_id"),
         time=now, gap=gap, change=change, moved=moved, place=place, readings=readings, steps=steps, changes=changes,
     )  # fmt: skip
+    closed = []  # For each horizon: the mean of the span that this sample ends, 0 if that was empty, or NaN.
+    for span, seconds in zip(ue["spans"], HORIZONS, strict=True):
+        origin, total, count = span
+        is_over = now > origin + seconds
+        closed.append(total / max(count, 1) if is_over else NAN)
+        span[:] = (now, 0, 0) if is_over else (origin, total + y, count + 1)
     state.set("ue", ue)
-    return [y, last, scale, *(NAN if value is None else value for value in x)]
+    return [*closed, y, last, scale, *(NAN if value is None else value for value in x)]
 
 
 class Scores(BatchingSink):
     def __init__(self, model):
         super().__init__()
         self.booster, self.count, self.error = lightgbm.Booster(model_file=model), 0, 0.0
+        self.ahead = [(lightgbm.Booster(model_file=beside(model, seconds)), {}) for seconds in HORIZONS]
 
     def write(self, batch):
-        rows = np.array([item.value for item in batch], np.float32)
-        self.error += np.abs(rows[:, 1] + rows[:, 2] * self.booster.predict(rows[:, 3:]) - rows[:, 0]).sum()
+        items = list(batch)
+        closed, rows = np.hsplit(np.array([item.value for item in items], np.float32), [len(HORIZONS)])
+        self.error += np.abs(predicted(self.booster, rows) - rows[:, 0]).sum()
         self.count += len(rows)
+        for means, (booster, open_forecasts) in zip(closed.T, self.ahead, strict=True):
+            if len(due := np.flatnonzero(~np.isnan(means))):
+                for at, mean, new in zip(
+                    due.tolist(), means[due].tolist(), predicted(booster, rows[due]).tolist(), strict=True
+                ):
+                    self.error += abs(open_forecasts.get(items[at].key, mean) - mean)
+                    open_forecasts[items[at].key] = new
+
+
+def predicted(booster, rows):
+    return rows[:, 1] + rows[:, 2] * booster.predict(rows[:, 3:])
 
 
 if __name__ == "__main__":

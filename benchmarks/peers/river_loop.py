@@ -18,7 +18,7 @@ def rate(path, samples=20_000):
     with path.open() as file:
         for row in itertools.islice(csv.DictReader(file), samples):
             y, earlier = float(row["throughput_mbps"]), history[row["ue_id"]]
-            x = {name: float(row[name]) for name in READINGS if row[name]} | {
+            x = {name: float(row[name]) for name in READINGS if row.get(name)} | {
                 f"lag_{k}": v for k, v in enumerate(earlier)
             }
             predicted = model.predict_one(x)
