@@ -5,7 +5,7 @@ none gains from what it has learned online before.
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import reduce
 from typing import Literal, NamedTuple
@@ -75,8 +75,8 @@ class Contest:
     def __init__(self, models: Sequence[Model], max_ues: int = DEFAULT_MAX_UES) -> None:
         self.models, self._pipelines = models, [_pipeline(model, max_ues) for model in models]
         self.samples = 0
-        # By target and block of time: a count, and the errors of each model and of FORECASTERS.
-        self._counts: defaultdict[str, defaultdict[int, int]] = defaultdict(lambda: defaultdict(int))
+        self._counts: Counter[str] = Counter()  # By target.
+        # By target and block of time: the errors of each model and of FORECASTERS.
         self._sums: defaultdict[str, dict[int, Array]] = defaultdict(dict)
 
     def add(self, samples: Samples, times: Array) -> None:
@@ -89,10 +89,10 @@ class Contest:
             rows = reduce(np.intersect1d, (each.rows for each in graded))
             errors = np.stack([(each.answers - each.measured)[:, np.isin(each.rows, rows)] for each in graded])
             losses = np.stack([np.abs(errors), np.square(errors)], axis=2)
-            own, starts, counts = np.unique(blocks[rows], return_index=True, return_counts=True)
+            own, starts = np.unique(blocks[rows], return_index=True)
+            self._counts[target] += len(rows)
             sums = np.add.reduceat(losses, starts, axis=-1) if len(rows) else losses
             for at, block in enumerate(own.tolist()):
-                self._counts[target][block] += int(counts[at])
                 self._sums[target][block] = self._sums[target].get(block, 0) + sums[..., at]
 
     @property
@@ -105,7 +105,7 @@ class Contest:
         return len(self._sums[NEXT_SAMPLE])
 
     def errors(self, target: str, model: int, predictor: str) -> Errors:
-        count = sum(self._counts[target].values())
+        count = self._counts[target]
         absolute, squared = (
             np.sum(list(self._sums[target].values()), axis=0)[model, FORECASTERS.index(predictor)] / count
         )

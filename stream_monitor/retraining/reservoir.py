@@ -27,6 +27,8 @@ class Kept(NamedTuple):
         return self if is_kept.all() else Kept(self.samples.filter(is_kept), *(each[is_kept] for each in self[1:]))
 
     def without(self, faults: Iterable[Fault]) -> "Kept":
+        if not (faults := list(faults)):
+            return self
         cells, is_sound = keys(texts(self.samples, CELL)), np.ones(len(self.times), np.bool_)
         for cell, start, end in faults:
             rows = slice(None) if cell is None else np.flatnonzero(cells == cell)
