@@ -129,7 +129,7 @@ def retraining(
         RetrainMode, option("--retrain", "On drift, train a candidate and prove it; auto promotes it.")
     ] = "off",
     trials: Annotated[
-        int, option("--retrain-trials", "Settings that its search tries.", "N", min=1, max=10_000)
+        int, option("--retrain-trials", "Settings that each of its searches tries.", "N", min=1, max=10_000)
     ] = RetrainSettings.trials,
     minutes: Annotated[
         float, option("--retrain-minutes", "The longest that it may train.", "N", max=10_000, callback=positive)

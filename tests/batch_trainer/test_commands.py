@@ -151,3 +151,11 @@ def test_compare_prints_the_same_figures_as_its_json(feed, tmp_path):
         assert result["mae_ratio_interval"][0] <= result["mae_ratio"] <= result["mae_ratio_interval"][1]
     assert summary["models"]["RF-LS-BPT"]["mae_ratio"] < 0.9
     assert "Boosting against bagging" in (tmp_path / "report.html").read_text()
+
+
+def test_training_gives_the_same_file_on_one_thread_and_stops_its_searches_by_itself(feed, tmp_path):
+    log = write_log(tmp_path / "log.csv", feed)
+    for threads in ("1", "2"):
+        done = cli("train", log, "--out", tmp_path / threads, "--horizon", "5s", env={"OMP_NUM_THREADS": threads})
+    assert (tmp_path / "1").read_bytes() == (tmp_path / "2").read_bytes()
+    assert all(9 <= int(count) < 60 for count in re.search(r"Trials +(\d+) +(\d+)", done.stdout).groups())

@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+
+from batch_trainer.data.dataset import Problem
+from batch_trainer.fitting.boosting import uncapped
+from batch_trainer.fitting.tuning import CrossValidation
+
+ROWS = np.arange(3000)
+
+
+def searched(target_of, first, is_median, seed=0):
+    random = np.random.default_rng(seed)
+    x = random.uniform(-1, 1, (3, len(ROWS))).astype(np.float32)
+    target = target_of(x) + random.normal(0, 0.1, len(ROWS))
+    problem = Problem(x, np.arange(3), ROWS, target, np.zeros(len(ROWS)), np.ones(len(ROWS)), least=-np.inf)
+    folds = [(k != ROWS % 3, k == ROWS % 3) for k in range(3)]
+    return CrossValidation(problem, folds, seed).bayesian_search(first, None, lambda _: None, is_median)
+
+
+@pytest.mark.parametrize("is_median", [False, True])
+def test_the_search_leaves_settings_that_do_not_suit_the_data(is_median):
+    search = searched(lambda x: 5.0 * (np.abs(x[0]) < 0.02), uncapped(max_splits=3, min_leaf=200), is_median)
+    assert search.gain > 0.1 and search.best.settings.min_leaf < 100 and len(search.trials) > 9
+
+
+def test_luck_on_noise_replaces_no_settings_and_gets_few_trees():
+    searches = [searched(lambda x: 0, uncapped(max_splits=3), False, seed) for seed in range(5)]
+    assert sum(search.best is search.trials[0] for search in searches) >= 4
+    assert max(search.best.settings.trees for search in searches) <= 30
