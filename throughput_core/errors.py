@@ -11,7 +11,7 @@ class UserError(Exception):
 
 
 class StoppedError(Exception):
-    """The user stopped the program while it waited for Kafka."""
+    """What was waited for, or worked on, is no longer wanted."""
 
 
 def spell_settings_as_flags() -> None:

@@ -1,5 +1,6 @@
 """The paper's process: split, search, test once, then refit on everything."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -21,7 +22,7 @@ from batch_trainer.fitting.growing import MAX_ROWS
 from batch_trainer.fitting.horizons import Fitted, fit_horizons
 from batch_trainer.fitting.tuning import CrossValidation, Progress, Search
 from throughput_core.accuracy import BOOSTED, LAST_VALUE, Figures, ratio
-from throughput_core.errors import UserError, setting
+from throughput_core.errors import StoppedError, UserError, setting
 from throughput_core.features.history import FOLLOWS
 from throughput_core.fields import ACTIVE, TIME
 from throughput_core.fingerprint import fingerprint_of
@@ -115,20 +116,30 @@ def train(
     first = first if uses_history else [for_context(len(context.rows))]
     parts = split_for(data, problem, seed, uses_history)
 
+    is_over = threading.Event()
+
+    def report(text: str) -> None:
+        if is_over.is_set():  # After an error or Ctrl-C, the other threads' searches end here.
+            raise StoppedError
+        progress(text)
+
     def for_scores() -> tuple[tuple[Search, Search], HeldOut, Forest]:
         mean = first[0] if first else Settings()
         median = _MEDIAN if uses_history else replace(mean, target_cap=np.inf)
-        searches = CrossValidation(problem, parts.folds, seed).both_searches(mean, median, trials, progress)
+        searches = CrossValidation(problem, parts.folds, seed).both_searches(mean, median, trials, report)
         mean, median = (each.best.settings for each in searches)
-        progress("testing on the held-out samples, and refitting on everything")
+        report("testing on the held-out samples, and refitting on everything")
         held_out = _test(data, problem, parts, mean, seed)
         return searches, held_out, _fit_heads(problem, MAX_ROWS, (mean, median, BOUND), seed)
 
     def for_forecasts() -> Fitted:
         is_wanted = uses_history and (horizons is None or horizons)
-        return fit_horizons(data, parts, horizons, first[1:], trials, seed, progress) if is_wanted else Fitted(())
+        return fit_horizons(data, parts, horizons, first[1:], trials, seed, report) if is_wanted else Fitted(())
 
-    ahead, scoring = together(for_forecasts, for_scores)
+    try:
+        ahead, scoring = together(for_forecasts, for_scores)
+    finally:
+        is_over.set()
     (search, median_search), held_out, main = scoring
     stretches = Stretches(data)
     info = ModelInfo(
