@@ -124,6 +124,8 @@ def _edges(values: Array, bins: int) -> Array | None:
         return None
     below = np.arange(len(distinct) - 1)
     if len(distinct) > bins:
-        below = np.intersect1d(below, np.searchsorted(distinct, present[len(present) * np.arange(1, bins) // bins]))
+        at = np.searchsorted(distinct, present[len(present) * np.arange(1, bins) // bins])
+        common = at[1:][np.diff(at) == 0]  # A value that fills a bin gets one to itself.
+        below = np.intersect1d(below, np.append(at, common - 1))
     edges: Array = distinct[below] / 2 + distinct[below + 1] / 2
     return edges

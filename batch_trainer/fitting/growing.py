@@ -44,6 +44,8 @@ class Packing(NamedTuple):
 
     @classmethod
     def of(cls, weights: Array) -> "Packing":
+        if len(weights) > MAX_ROWS:
+            raise ValueError(f"a fit takes at most {MAX_ROWS:,} rows")
         count_bits = len(weights).bit_length()
         weight_bits = (64 - count_bits) // 2
         return cls(count_bits, weight_bits, float(weights.sum()) / (2**weight_bits - 2))

@@ -27,7 +27,7 @@ class BoostedRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Least-squares boosted trees, tuned by the Bayesian search that `train` uses. NaN is a missing value.
 
     Without `trials`, the search ends when it stalls.
-    After `fit`, `settings_` has the best settings, and `cv_score_` their error as a ratio to the mean's.
+    After `fit`, `settings_` has the best settings, and `cv_score_` the search's error as a ratio to the mean's.
 
     >>> x = np.random.default_rng(0).uniform(0, 6, (300, 1))
     >>> BoostedRegressor(trials=2).fit(x, np.sin(x[:, 0])).score(x, np.sin(x[:, 0])) > 0.99

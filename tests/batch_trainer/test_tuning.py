@@ -1,9 +1,13 @@
+import threading
+
 import numpy as np
 import pytest
 
+import stream_monitor as sm
 from batch_trainer.data.dataset import Problem
 from batch_trainer.fitting.boosting import uncapped
 from batch_trainer.fitting.tuning import CrossValidation
+from harness.product import wait_for
 
 ROWS = np.arange(3000)
 
@@ -27,3 +31,15 @@ def test_luck_on_noise_replaces_no_settings_and_gets_few_trees():
     searches = [searched(lambda x: 0, uncapped(max_splits=3), False, seed) for seed in range(5)]
     assert sum(search.best is search.trials[0] for search in searches) >= 4
     assert max(search.best.settings.trees for search in searches) <= 30
+
+
+def test_a_failed_training_leaves_no_search_running(feed):
+    before = set(threading.enumerate())
+    with pytest.raises(sm.UserError, match="too little"):
+        sm.train(feed.to_pandas(), horizons=["10h"], trials=10_000)
+    wait_for(lambda: set(threading.enumerate()) <= before, seconds=30)
+
+
+def test_a_common_value_is_told_from_those_just_below_it():
+    x = np.where(ROWS < 400, np.random.default_rng(0).uniform(-2, -1, len(ROWS)), 0)[:, np.newaxis]
+    assert sm.BoostedRegressor(trials=1).fit(x[::-1], x[::-1, 0] == 0, groups=ROWS % 3).score(x, x[:, 0] == 0) > 0.999
