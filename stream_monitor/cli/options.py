@@ -44,9 +44,9 @@ def rows_file(path: Path | None) -> Path | None:
 
 
 def lines_file(path: Path | None) -> Path | None:
-    if path and (path.name == "-" or path.suffix.lower() in (".xlsx", ".gz", ".parquet")):
+    if path and path.suffix.lower() == ".parquet":
         raise typer.BadParameter("it must be a .jsonl file")
-    return writable(path)
+    return rows_file(path)
 
 
 def is_report(path: Path) -> bool:

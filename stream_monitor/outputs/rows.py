@@ -21,7 +21,7 @@ from throughput_core.wire import bundled, csv_lines, json_lines, nan_as_null
 if TYPE_CHECKING:
     from throughput_core.kafka.producer import Producer
 
-_GROUP_ROWS = 100_000
+_GROUP_ROWS, _MOST_BATCHES = 100_000, 200
 
 Messages: TypeAlias = Callable[[Scores, Origins], tuple[pa.Array, pa.Array]]  # Their keys and values.
 
@@ -110,18 +110,23 @@ class ParquetFile(Output):
     """It is unreadable without its end, so it takes its name only once that is written."""
 
     def __init__(self, path: Path, row_format: RowFormat) -> None:
-        self._path, self._rows, self._behind = path, row_format.rows, _WriteBehind()
+        self._path, self._rows, self._behind = path.resolve(), row_format.rows, _WriteBehind()
         self._group: list[pa.RecordBatch] = []
         self._writer: Any = None
+        self._failure: UserError | None = None
         self._open = ExitStack()
 
     def write(self, scores: Scores, origins: Origins) -> None:
         self._group.append(self._rows(scores, origins))
+        if len(self._group) >= _MOST_BATCHES:  # A paced replay's have a row or two, and kilobytes of overhead.
+            self._group = [pa.concat_batches(self._group)]
         if sum(map(len, self._group)) >= _GROUP_ROWS:
             self._write_group()
 
     def close(self) -> None:
-        with self._open:
+        with self._open:  # An error in here leaves any earlier file as it was.
+            if self._failure:
+                raise self._failure
             self._write_group()
             self._behind.wait()
 
@@ -140,7 +145,8 @@ class ParquetFile(Output):
         try:
             self._writer.write_table(pa.table(list(map(nan_as_null, rows.columns)), rows.column_names))
         except OSError as error:
-            raise UserError(f"cannot write {self._path}: {error.strerror}") from error
+            self._failure = UserError(f"cannot write {self._path}: {error.strerror}")
+            raise self._failure from error
 
 
 class RowTopic(Output):

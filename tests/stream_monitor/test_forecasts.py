@@ -1,4 +1,5 @@
 import pickle
+import resource
 import subprocess
 from itertools import pairwise
 
@@ -289,3 +290,13 @@ def test_parquet_files_hold_what_the_python_api_gives_and_are_no_logs_to_a_secon
     ):
         pd.testing.assert_frame_equal(pd.read_parquet(path)[expected.columns], expected)
         assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_parquet_file_that_cannot_be_written_whole_leaves_the_earlier_one(model_file, feed, tmp_path):
+    def small_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+
+    (path := tmp_path / "forecasts.parquet").write_bytes(b"earlier")
+    options = "--model", model_file, "--forecasts", path, "--river", "off", "--listen", "off"
+    done = cli("run", write_log(tmp_path / "log.csv", feed), *options, fails=True, preexec_fn=small_disk)
+    assert "cannot write" in done.stderr and path.read_bytes() == b"earlier" and not list(tmp_path.glob(".*"))
