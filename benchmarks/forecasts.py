@@ -3,6 +3,7 @@
 import os
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import torch
 
@@ -37,7 +38,8 @@ def on_one_core(samples=500_000):
         return [peer.predict(features, num_threads=1) for peer in peers]
 
     torch.set_num_threads(1)
-    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # Threads inherit it.
+    for thread in psutil.Process().threads():  # Later ones inherit it.
+        os.sched_setaffinity(thread.id, [min(os.sched_getaffinity(0))])
     pa.set_cpu_count(1)
     os.environ["OMP_NUM_THREADS"] = "1"
     work = {

@@ -27,7 +27,7 @@ def problems(data, horizons):
 
 
 def by_lightgbm(problem, parts):
-    """The same steps: search, test and refit, for the mean and the median, then the bounds. Gives RMSE and MAE."""
+    """30 whole trials, a test and a refit, for the mean and the median, then the bounds. Gives RMSE and MAE."""
 
     def table(rows):
         return problem.x[:, rows].T, problem.target(rows), problem.weights(rows)
@@ -50,13 +50,14 @@ def main():
     path = SCRATCH / "quick.model"
     model_file()  # Compiles the kernels.
     for name in ("ucc-5g/train", "lumos5g/5g-train.csv"):
+        thirty = product("train", DATA / name, "--out", path, "--trials", 30).seconds
         seconds = min(product("train", DATA / name, "--out", path).seconds for _ in range(2))
         info, data = sm.load(path).info, Dataset.of(recorded(name))
         parts, given = split_for(data, data.from_history(), 0), list(problems(data, (1, 5, 30)))
         began = time.perf_counter()  # The peer is spared its start, the reading and the features.
         (rmse, _), *ahead = (by_lightgbm(problem, parts) for problem in given)
         peer = time.perf_counter() - began
-        print(f"{name}: {seconds:.1f} s, LightGBM {peer:.0f} s: {peer / seconds:.1f}×")
+        print(f"{name}: {seconds:.1f} s, LightGBM {peer:.0f} s: {peer / seconds:.1f}×; 30 trials {thirty:.1f} s")
         print(f"  held-out RMSE of a score {info.held_out['boosted'].rmse:.2f}, LightGBM {rmse:.2f}")
         for horizon, (rmse, mae) in zip(info.horizons, ahead, strict=True):
             own = horizon.held_out
