@@ -54,7 +54,7 @@ def against_river():
         ("throughput alone", REQUIRED, model_file("lumos5g/4g.csv")),
     ):
         log = fleet_file(5000, 2_000_000, columns)
-        done, plain = min(run(log, model=model) for _ in range(2)), river_loop.rate(log, 10_000)
+        done, plain = min(run(log, model=model) for _ in range(2)), river_loop.rate(log)
         by_river = next(line.split()[2] for line in done.output.splitlines() if line.startswith("river "))
         rate = 2_000_000 / done.seconds
         print(

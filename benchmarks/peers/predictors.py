@@ -48,7 +48,7 @@ def on_one_thread(x, y, weights, trees, leaves, folder):
     extreme.set_param({"nthread": 1})
     stock = HistGradientBoostingRegressor(
         max_iter=trees, max_leaf_nodes=leaves, max_depth=DEPTH, max_bins=BINS, early_stopping=False
-    ).fit(x, y)
+    ).fit(np.where(np.isnan(x).all(axis=0), 0, x), y)  # It cannot bin a feature that is always missing.
     return {
         "scikit-learn": (np.float64, stock.predict),
         "LightGBM": (np.float32, lambda rows: booster.predict(rows, num_threads=1)),

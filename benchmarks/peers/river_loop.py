@@ -10,13 +10,15 @@ from river import forest, metrics, utils
 READINGS = ("rsrp_dbm", "rsrq_db", "sinr_db", "cqi", "rssi_dbm", "speed_mps")
 
 
-def rate(path, samples=20_000):
-    """Samples a second over the start of a log. It only slows as its trees grow."""
+def rate(path, samples=10_000, skipped=200_000):
+    """Samples a second, once the `skipped` ones have given every UE its lags. It only slows as its trees grow."""
     model, history = forest.ARFRegressor(seed=0), defaultdict(lambda: deque(maxlen=5))
     rolling = [utils.Rolling(metric, window_size=1000) for metric in (metrics.MAE, metrics.R2)]
-    began = time.perf_counter()
     with path.open() as file:
-        for row in itertools.islice(csv.DictReader(file), samples):
+        for row in itertools.islice(rows := csv.DictReader(file), skipped):
+            history[row["ue_id"]].appendleft(float(row["throughput_mbps"]))
+        began = time.perf_counter()
+        for row in itertools.islice(rows, samples):
             y, earlier = float(row["throughput_mbps"]), history[row["ue_id"]]
             x = {name: float(row[name]) for name in READINGS if row.get(name)} | {
                 f"lag_{k}": v for k, v in enumerate(earlier)
