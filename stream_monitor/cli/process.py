@@ -28,8 +28,6 @@ def tune() -> None:
     # smaller ones for reuse, Arrow's included, instead of faulting their pages in again each time.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     bytes(30 << 20)
-    # A thread that returns from a kernel would wait 5 ms for the GIL while another runs River or the Kafka client.
-    sys.setswitchinterval(0.0002)
 
 
 def skip_unused_imports() -> None:
