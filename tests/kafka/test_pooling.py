@@ -51,7 +51,10 @@ def test_three_daemons_announce_once_what_one_would_find(broker, fleet, expected
         assert sum(daemon.metrics()("cell_collapses_total") for daemon in daemons) == 2
         assert "is no message of a daemon" in daemons[0].output
     found = announced(broker, events)
-    assert set(found) == expected and len(found) == len(expected)
+    assert len(found) == len(expected)
+    # Pooled sums are added in another order, which can turn the last digit.
+    rates = [{each[:3]: each[3] for each in events} for events in (found, expected)]
+    assert rates[0] == pytest.approx(rates[1], abs=0.0015)
     assert {message.key for message in broker.read(cells) if b"heard" in (message.value or b"")} == {
         cell.encode() for cell in fleet["cell_id"].unique()
     }
