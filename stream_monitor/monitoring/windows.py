@@ -46,7 +46,17 @@ class Windows(Stored):
     def use(self, cadence: Cadence) -> None:
         self.lengths = self._given or _lengths(cadence.windows)
         widths = sorted(set(map(_width, self.lengths.values())))
-        self._by_width = {width: self._by_width.get(width) or Buckets(_BUCKETS, self._totals.shape) for width in widths}
+        self._by_width = {width: self._by_width.get(width) or self._new_ring(width) for width in widths}
+
+    def _new_ring(self, width: int) -> Buckets:
+        """A window that comes once the cadence is known starts with what the finer ones hold."""
+        ring = Buckets(_BUCKETS, self._totals.shape)
+        if finer := max((each for each in self._by_width if width % each == 0), default=0):
+            stamps, rows = self._by_width[finer].saved(math.floor(self._lead / finer) - _BUCKETS)
+            if len(wider := np.unique(stamps := stamps // (width // finer))):
+                sums = np.array([merged(rows[stamps == each]) for each in wider])
+                ring.load(wider, sums, math.floor(self._lead / width))
+        return ring
 
     def regroup(self, layout: Layout) -> None:
         """Groups that both layouts have keep their sums."""

@@ -185,3 +185,10 @@ def test_a_feed_of_another_cadence_has_figures_and_soon_an_alarm(trained_s, fed_
     scores = process(daemon, as_batch(in_step(fed_s, rounds=rounds)))
     assert np.isnan(scores.of("last_value")).sum() == 20 and scrape(daemon)("cadence_seconds") == fed_s
     assert "cadence" in daemon.monitors.drift.read().reasons
+
+
+def test_a_window_that_comes_with_the_measured_cadence_holds_the_samples_before_it(model):
+    table, daemon = in_step(60, ues=4, rounds=12), service(model)
+    for start in range(0, len(table), 4):
+        process(daemon, as_batch(table[start : start + 4]))
+    assert [scrape(daemon)("window_samples", window=name, scope="all") for name in ("1h", "6h")] == [44, 44]
