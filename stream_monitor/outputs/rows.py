@@ -46,12 +46,13 @@ class RowFormat(NamedTuple):
 class _WriteBehind:
     """Writes a large batch while the next is scored. A failure is raised by the next call."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_allowed: bool = True) -> None:
+        self._is_allowed = is_allowed
         self._pending: Future[None] | None = None
 
     def write(self, rows: pa.RecordBatch | pa.Table, writer: Callable[[Any], None]) -> None:
         self.wait()
-        if len(rows) >= ROWS_WORTH_A_THREAD:
+        if self._is_allowed and len(rows) >= ROWS_WORTH_A_THREAD:
             self._pending = started(partial(writer, rows))
         elif len(rows):
             writer(rows)
@@ -82,7 +83,8 @@ class RowFile(Output):
             if not (is_own or is_torn):
                 raise UserError(f"{path} holds something other than {row_format.name} from Kafka: choose another file")
         self._file = LineFile(path, append=True, repeat_s=COPY_TO_TRUNCATION_S) if append else None
-        self._behind, self._append = _WriteBehind(), append
+        # Once a Kafka daemon reports no lag, its rows are there to be read.
+        self._behind = _WriteBehind(is_allowed=not append)
 
     def write(self, scores: Scores, origins: Origins) -> None:
         rows = self._rows(scores, origins)
@@ -92,8 +94,6 @@ class RowFile(Output):
             if file.size and self._path.is_file() and first_line(self._path) not in (file.header, b""):
                 raise UserError(f"{self._path} has other columns than these options give: choose another file")
         self._behind.write(rows, lambda rows: file.write(json_lines(rows) if self._is_json else csv_lines(rows)))
-        if self._append:  # Once a daemon reports no lag, its rows are there to be read.
-            self._behind.wait()
 
     def flush(self) -> None:
         self._behind.wait()
