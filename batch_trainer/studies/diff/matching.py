@@ -129,8 +129,8 @@ class Matching:
     def _by_subject(self, by_stratum: Array) -> Array:
         return np.column_stack([np.bincount(self._subject_of, each, self._count) for each in by_stratum.T])
 
-    def _by_side(self, subject_sides: Array, values: Array | None = None) -> Array:
-        return np.bincount(subject_sides, values, 2 * self._count).reshape(-1, 2)
+    def _by_side(self, subject_sides: Array) -> Array:
+        return np.bincount(subject_sides, minlength=2 * self._count).reshape(-1, 2)
 
 
 def _pairs(first: Array, second: Array) -> tuple[Array, Array]:
