@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from throughput_core.grouping import places_within
 from throughput_core.samples import text_bytes
 
 MAX_MESSAGE_BYTES = 1 << 20
@@ -48,7 +49,7 @@ def bundled(keys: pa.Array, lines: pa.Array, most_lines: int, most_bytes: int) -
     most_lines = min(most_lines, max((most_bytes - longest_key) // (longest_line + 1), 1))
     codes = np.asarray(keys.dictionary_encode().indices)
     order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
-    starts = np.flatnonzero((np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes)) % most_lines == 0)
+    starts = np.flatnonzero(places_within(sizes) % most_lines == 0)
     groups = pa.ListArray.from_arrays(np.append(starts, len(order)), lines.take(order))
     return keys.take(order[starts]), pc.binary_join(groups, "\n")
 

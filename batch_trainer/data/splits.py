@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from throughput_core.fields import DATES_FROM_S
+from throughput_core.grouping import places_within
 from throughput_core.jit import Array
 
 TEST_SHARE = 0.3
@@ -75,9 +76,8 @@ def place_in_run(runs: Array) -> Array:
     >>> place_in_run(np.array([0, 1, 0, 1, 1])).tolist()
     [0, 0, 1, 1, 2]
     """
-    sizes, order = np.bincount(runs), np.argsort(runs, kind="stable")
     places = np.empty(len(runs), np.int64)
-    places[order] = np.arange(len(runs)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    places[np.argsort(runs, kind="stable")] = places_within(np.bincount(runs))
     return places
 
 

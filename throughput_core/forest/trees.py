@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from throughput_core.grouping import places_within
 from throughput_core.jit import Array, Record, inline, kernel
 
 MAX_SPLITS = 255  # A leaf's number within its tree is one byte.
@@ -162,7 +163,7 @@ def _plan_sweep(splits: Array, divided: Array, split_counts: Array, width: int) 
         distinct, ranks[uses] = np.unique(splits["threshold"][uses], return_inverse=True)
         thresholds[feature, : len(distinct)], counts[feature] = distinct, len(distinct)
     padded = -(-split_counts // _AT_ONCE) * _AT_ONCE
-    numbers = np.arange(len(splits)) - np.repeat(np.cumsum(split_counts) - split_counts, split_counts)
+    numbers = places_within(split_counts)
     plan, at = np.zeros(padded.sum(), _SPLIT), numbers + np.repeat(np.cumsum(padded) - padded, split_counts)
     plan["plane"][at], plan["rank"][at] = 2 * splits["feature"].astype(int) + splits["missing_left"], ranks + _LOWEST
     plan["divided"][at], plan["new"][at] = divided, numbers + 1
