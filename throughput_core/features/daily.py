@@ -10,7 +10,7 @@ from throughput_core.features.context import Context
 from throughput_core.features.history import LATE, FeatureGroup, Features
 from throughput_core.features.scaling import Scaling
 from throughput_core.jit import Array, Record, inline, kernel
-from throughput_core.state.keytable import KeyTable, SideTable
+from throughput_core.state.keytable import KeyTable, OptionalSideTable
 from throughput_core.target import to_change
 
 _DAY_S, _MOST_SPANS = 86_400, 96
@@ -31,22 +31,20 @@ class Daily(FeatureGroup):
     name, features = "daily", ("hour", "yesterday", "yesterday_change")
 
     def __init__(self, series: KeyTable) -> None:
-        self._series, self._is_used = SideTable(_SERIES, series), False
+        self._series = OptionalSideTable(_SERIES, series)
 
     def snapshot(self) -> dict[str, Array]:
-        return self._series.snapshot() if self._is_used else {}
+        return self._series.snapshot()
 
     def restore(self, arrays: Mapping[str, Array], is_same_model: bool = True) -> None:
         self._series.restore(arrays)
-        self._is_used = bool(arrays)
 
     def advance(self, context: Context, mbps: Array, core: Features, scaling: Scaling, out: Array) -> None:
         if scaling.step_s < SLOW_FROM_S:
             out.fill(np.nan)
             return
-        self._is_used = True
         spans = max(min(int(_DAY_S / scaling.step_s + 0.5), _MOST_SPANS), 1)
-        _advance(self._series.rows, context.time, mbps, core, spans, out)
+        _advance(self._series.use(), context.time, mbps, core, spans, out)
 
 
 @kernel

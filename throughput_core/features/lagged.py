@@ -9,7 +9,7 @@ from throughput_core.features.context import Context
 from throughput_core.features.history import FOLLOWS, LATE, FeatureGroup, Features
 from throughput_core.features.scaling import Scaling
 from throughput_core.jit import Array, kernel
-from throughput_core.state.keytable import KeyTable, SideTable
+from throughput_core.state.keytable import KeyTable, OptionalSideTable
 
 MAX_LAGGED = 9
 
@@ -22,20 +22,18 @@ class Lagged(FeatureGroup):
     name, features = "lagged", ()
 
     def __init__(self, series: KeyTable) -> None:
-        self._series, self._is_used = SideTable(_SERIES, series), False
+        self._series = OptionalSideTable(_SERIES, series)
 
     def snapshot(self) -> dict[str, Array]:
-        return self._series.snapshot() if self._is_used else {}
+        return self._series.snapshot()
 
     def restore(self, arrays: Mapping[str, Array], is_same_model: bool = True) -> None:
         if is_same_model:  # Another model's may be other inputs.
             self._series.restore(arrays)
-            self._is_used = bool(arrays)
 
     def advance(self, context: Context, mbps: Array, core: Features, scaling: Scaling, out: Array) -> None:
         if len(context.lagged):
-            self._is_used = True
-            _replace(self._series.rows, context.lagged, mbps, core)
+            _replace(self._series.use(), context.lagged, mbps, core)
 
 
 @kernel

@@ -79,6 +79,23 @@ class SideTable(Stored):
         return len(self._table) + 1
 
 
+class OptionalSideTable(SideTable):
+    """One that most feeds never need. A checkpoint leaves it out until it has been used."""
+
+    _is_used = False
+
+    def use(self) -> Array:
+        self._is_used = True
+        return self.rows
+
+    def snapshot(self) -> dict[str, Array]:
+        return super().snapshot() if self._is_used else {}
+
+    def restore(self, arrays: Mapping[str, Array], is_same_model: bool = True) -> None:
+        super().restore(arrays)
+        self._is_used = bool(arrays)
+
+
 @inline
 def _bucket(key: np.uint64, bucket_count: int) -> np.uint64:
     return (key * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32) & np.uint64(bucket_count - 1)
