@@ -102,7 +102,8 @@ def _warn_of_carriers(sides: list[Samples]) -> None:
 
 
 def _table(samples: Samples, is_kept: Array) -> pd.DataFrame:
-    runs, times = _runs(samples), numbers(samples, TIME)
+    ues, times = keys(samples[UE]), numbers(samples, TIME)
+    runs = _runs(ues, times)
     rows = np.lexsort((times, runs))
     rows = rows[is_kept[rows]]
     latitude, longitude = numbers(samples, LATITUDE)[rows], numbers(samples, LONGITUDE)[rows]
@@ -110,7 +111,7 @@ def _table(samples: Samples, is_kept: Array) -> pd.DataFrame:
     return pd.DataFrame(
         {
             RUN: runs[rows],
-            UE: keys(samples[UE])[rows],
+            UE: ues[rows],
             TIME: times[rows],
             THROUGHPUT: numbers(samples, THROUGHPUT)[rows],
             CELL: texts(samples, CELL).take(rows).to_pandas(),
@@ -121,12 +122,11 @@ def _table(samples: Samples, is_kept: Array) -> pd.DataFrame:
     )
 
 
-def _runs(samples: Samples) -> Array:
+def _runs(ues: Array, times: Array) -> Array:
     """Keys for each UE's samples up to a long gap. A UE's first run has the same key on both sides, and so on.
 
     UEs that were measured at once share their day and their cells' load, so they make one run.
     """
-    ues, times = keys(samples[UE]), numbers(samples, TIME)
     gap_s = Cadence.of(measure_step(ues, times) or 1).expiry_s
     runs = _split_at_gaps(ues, times, gap_s)
     return _split_at_gaps(np.zeros_like(ues), times, gap_s) if are_concurrent(pd.factorize(runs)[0], times) else runs
