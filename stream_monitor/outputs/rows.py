@@ -112,15 +112,17 @@ class ParquetFile(Output):
     def __init__(self, path: Path, row_format: RowFormat) -> None:
         self._path, self._rows, self._behind = path.resolve(), row_format.rows, _WriteBehind()
         self._group: list[pa.RecordBatch] = []
+        self._group_rows = 0
         self._writer: Any = None
         self._failure: UserError | None = None
         self._open = ExitStack()
 
     def write(self, scores: Scores, origins: Origins) -> None:
-        self._group.append(self._rows(scores, origins))
+        self._group.append(rows := self._rows(scores, origins))
+        self._group_rows += len(rows)
         if len(self._group) >= _MOST_BATCHES:  # A paced replay's have a row or two, and kilobytes of overhead.
             self._group = [pa.concat_batches(self._group)]
-        if sum(map(len, self._group)) >= _GROUP_ROWS:
+        if self._group_rows >= _GROUP_ROWS:
             self._write_group()
 
     def close(self) -> None:
@@ -133,7 +135,7 @@ class ParquetFile(Output):
     def _write_group(self) -> None:
         from pyarrow.parquet import ParquetWriter
 
-        group, self._group = self._group, []
+        group, self._group, self._group_rows = self._group, [], 0
         if group and not self._writer:
             file, schema = self._open.enter_context(replacing(self._path, mode=0o600)), group[0].schema
             texts = [each.name for each in schema if pa.types.is_string(each.type)]
