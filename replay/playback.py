@@ -15,6 +15,7 @@ from throughput_core.cadence_meter import CadenceMeter, measure_step
 from throughput_core.clock import FeedClock
 from throughput_core.defaults import DEFAULT_MAX_UES
 from throughput_core.fields import TIME, UE
+from throughput_core.grouping import places_within
 from throughput_core.jit import Array, kernel
 from throughput_core.samples import Samples, keys, numbers, series_keys, with_column
 from throughput_core.state.keytable import KeyTable
@@ -108,7 +109,7 @@ def as_fleet(samples: Samples, size: int, loop: bool = False) -> Iterator[Played
         cells = (first_seconds[run] + (phase + seconds) % length).ravel()
         counts = (row_at[cells + 1] - row_at[cells]) * (loop | (seconds < length)).ravel()
         owner = np.repeat(np.arange(len(cells)), counts)
-        rows = row_at[cells][owner] + np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
+        rows = row_at[cells][owner] + places_within(counts)
         second, member = start + owner // size, owner % size
         ues = names.take(member)
         if loop:
