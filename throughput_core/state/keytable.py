@@ -6,6 +6,7 @@ import numpy as np
 
 from throughput_core.jit import Array, inline, kernel
 from throughput_core.samples import NO_KEY
+from throughput_core.state.pages import untouched_zeros
 from throughput_core.state.stored import Stored
 
 NO_SLOT = 0  # Slot 0 anchors the recency ring, so that zeroed memory is an empty table.
@@ -31,9 +32,9 @@ class KeyTable(Stored):
     def __init__(self, row_type: np.dtype[np.void], capacity: int, idle_s: float) -> None:
         self.capacity, self.idle_s = capacity, float(idle_s)
         self.counts = np.zeros(2, np.int64)
-        self.nodes = np.zeros(capacity + 1, _NODE)
-        self.rows = np.zeros(capacity + 1, row_type)
-        self._buckets = np.zeros(1 << capacity.bit_length(), np.uint32)
+        self.nodes = untouched_zeros(capacity + 1, _NODE)
+        self.rows = untouched_zeros(capacity + 1, row_type)
+        self._buckets = untouched_zeros(1 << capacity.bit_length(), np.uint32)
 
     def __len__(self) -> int:
         return int(self.counts[_IN_USE])
@@ -73,7 +74,7 @@ class SideTable(Stored):
 
     def __init__(self, row_type: np.dtype[np.void], table: KeyTable) -> None:
         self._table = table
-        self.rows = np.zeros(len(table.rows), row_type)
+        self.rows = untouched_zeros(len(table.rows), row_type)
 
     def rows_in_use(self, name: str) -> int | None:
         return len(self._table) + 1
