@@ -31,19 +31,23 @@ def tune() -> None:
 
 
 def skip_unused_imports() -> None:
-    """Arrow looks for pandas, and Numba for SciPy, only to support them. That is a fifth of the daemon's start."""
+    """Arrow looks for pandas, Numba for SciPy and River for SQLAlchemy, only to support them. Each slows the start."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its threads would start, spin, and never be used.
-    sys.meta_path.insert(0, hiding := _Hiding())
+    sys.meta_path.insert(0, _Hiding("sqlalchemy"))
+    sys.meta_path.insert(0, until_needed := _Hiding("pandas", "scipy.linalg"))
     try:
         import_module("numba.np.arraymath")
         import_module("pyarrow").array([])
     finally:
-        sys.meta_path.remove(hiding)
+        sys.meta_path.remove(until_needed)
 
 
 class _Hiding(MetaPathFinder):
+    def __init__(self, *names: str) -> None:
+        self._names = names
+
     def find_spec(self, name: str, *_: object, **__: object) -> None:
-        if name in ("pandas", "scipy.linalg"):
+        if name in self._names:
             raise ModuleNotFoundError(name)
 
 
