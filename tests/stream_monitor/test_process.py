@@ -1,6 +1,7 @@
 """What the operating system and other programs can do to the process."""
 
 import os
+import re
 import resource
 import signal
 import socket
@@ -46,6 +47,16 @@ def test_the_daemon_works_without_a_standard_error(log, feed, tmp_path, broken_p
     command = [*COMMAND, "run", log, "--river=off", "--listen=127.0.0.1:0", "--scores", tmp_path / "scores.csv"]
     done = subprocess.run(["sh", "-c", f'"$@" {redirection}', "sh", *command], stderr=broken_pipe)
     assert (done.returncode, len(read_scores(tmp_path / "scores.csv"))) == (0, len(feed))
+
+
+def test_more_ues_than_memory_allows_is_an_error(log):
+    def allow_8_gb():
+        resource.setrlimit(resource.RLIMIT_DATA, (8 << 30, 8 << 30))
+
+    command = [*COMMAND, "run", log, "--listen=off", "--max-ues=50000000"]
+    done = subprocess.run(command, preexec_fn=allow_8_gb, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert re.fullmatch(r"error: no memory for a table of [\d,]+ MB: lower --max-ues\n", done.stderr)
 
 
 def test_a_sighup_during_the_start_becomes_a_reload(model_file, tmp_path):
