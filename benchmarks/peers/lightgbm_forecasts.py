@@ -1,4 +1,4 @@
-"""LightGBM for absolute error on twenty lags, moving averages, the readings and the hour, tuned by Optuna."""
+"""LightGBM for absolute error on twenty lags, moving averages, time gaps, readings and the hour, tuned by Optuna."""
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,11 @@ def features(samples):
     mbps = samples.groupby("ue_id")["throughput_mbps"]
     lags = {f"lag_{k}": mbps.shift(k) for k in range(20)}
     means = {f"mean_{k}": mbps.rolling(k, min_periods=1).mean().droplevel(0) for k in (5, 20, 100)}
+    times = samples.groupby("ue_id")["time"]
+    gaps = {f"gap_{k}": times.shift(k) - times.shift(k + 1) for k in range(3)}
     hour = {"hour": samples["time"] % 86_400} if samples["time"].diff().median() >= 60 else {}
-    return pd.concat([samples.filter(regex="_dbm?$|cqi|speed|reverse"), pd.DataFrame(lags | means | hour)], axis=1)
+    readings = samples.filter(regex="_dbm?$|cqi|speed|reverse")
+    return pd.concat([readings, pd.DataFrame(lags | means | gaps | hour)], axis=1)
 
 
 def tuned(samples, measured):
