@@ -13,13 +13,12 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-import psutil
 import pyarrow as pa
 from kafka import KafkaConsumer, KafkaProducer
 
 from benchmarks.files import peer_models
 from benchmarks.peers import quix_app
-from benchmarks.workloads import DATA, SCRATCH, fleet, fleet_file, model_file, product, recorded, timed
+from benchmarks.workloads import DATA, SCRATCH, fleet, fleet_file, model_file, peak_mb, product, recorded, timed
 from harness.broker import Broker
 from harness.product import COMMAND, Running, wait_for
 from replay.publisher import publish
@@ -61,15 +60,21 @@ def bare_poll_rate(broker, topic):
         return count / (time.perf_counter() - began)
 
 
+def quix_rate(broker, topic):
+    done = timed(sys.executable, "-m", quix_app.__name__, broker.address, topic, peer_models()["TL2cgen"], 200_000)
+    return float(done.output.split()[-1])
+
+
 def consuming(broker, folder):
     def daemon_rate(topic, samples, *more):
         feed = "--kafka", broker.address, "--topic", topic, "--group", uuid.uuid4().hex
         return steady_rate(folder, samples, *feed, *more)
 
     singles = filled(broker, SINGLES, 1)
-    bare, own = np.max([(bare_poll_rate(broker, singles), daemon_rate(singles, SINGLES)) for _ in range(2)], axis=0)
-    command = sys.executable, "-m", quix_app.__name__, broker.address, singles, peer_models()["LightGBM"], 150_000
-    quix = float(timed(*command).output.split()[-1])
+    rounds = [
+        (bare_poll_rate(broker, singles), daemon_rate(singles, SINGLES), quix_rate(broker, singles)) for _ in range(2)
+    ]
+    bare, own, quix = np.max(rounds, axis=0)
     print(f"one sample a message: {own:,.0f} a second, {own / bare:.0%} of a bare poll loop ({bare:,.0f}),", end=" ")
     print(f"{own / quix:.1f}× Quix Streams ({quix:,.0f})")
 
@@ -98,9 +103,9 @@ def pair_figures(broker, folder, topic, samples):
             time.sleep(0.5)
             pages = [each.metrics() for each in pair]
             marks.append((time.perf_counter(), sum(page("samples_total") for page in pages)))
-        memory = max(psutil.Process(each.process.pid).memory_info().rss for each in pair)
+        memory = max(peak_mb(each.process) for each in pair)
     seconds, count = np.subtract(marks[-1], marks[0])
-    return f"{count / seconds:,.0f} a second together over {seconds:.0f} s, at most {memory / 1e6:.0f} MB each"
+    return f"{count / seconds:,.0f} a second together over {seconds:.0f} s, at most {memory:.0f} MB each"
 
 
 def nesting(broker, folder, samples=1_000_000):
@@ -165,7 +170,7 @@ def latency(broker, folder, seconds=20):
         began = time.time()
         while (now := time.time()) < began + seconds:
             seen.append((now, scores.stat().st_size))
-            if now - began > 5 * len(lags):
+            if now - began > 2 * len(lags):
                 lags.append(int(daemon.metrics()("lag_messages")))
             time.sleep(0.002)
         skipped = daemon.metrics()("river_skipped_samples_total")

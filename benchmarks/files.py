@@ -11,14 +11,14 @@ from benchmarks.workloads import MODELS, SCRATCH, fleet_file, model_file, produc
 from throughput_core.fields import REQUIRED
 from throughput_core.forest.model import Model
 
-PEERS = {"TL2cgen": "so", "ONNX Runtime": "onnx", "XGBoost": "ubj", "LightGBM": "txt"}
+PEERS = {"TL2cgen": "so", "ONNX Runtime": "onnx", "XGBoost": "ubj"}  # LightGBM is far slower.
 
 
 def peer_models():
     """For a score and for each horizon, as many trees and leaves as the product has."""
     model, rows = Model.load(model_file()), polars_pipeline.features(fleet_file(5, 13_000))
     for steps, forest in zip((0, *polars_pipeline.HORIZONS), (model.main, *model.ahead), strict=True):
-        if not (path := MODELS / f"ahead_{steps}.txt").exists():
+        if not (path := MODELS / f"ahead_{steps}.ubj").exists():
             x, scale = polars_pipeline.matrix(rows), rows["scale"].to_numpy()
             later = pl.col("throughput_mbps").rolling_mean(max(steps, 1)).shift(1 - max(steps, 1)).forward_fill()
             target = np.minimum(rows.select(later - pl.col("last")).to_series().to_numpy() / scale, 2)
@@ -26,8 +26,7 @@ def peer_models():
             booster, extreme = predictors.lightgbm_booster(*training), predictors.xgboost_booster(*training)
             predictors.compile_trees(extreme, x, path.with_suffix(".so"))
             path.with_suffix(".onnx").write_bytes(predictors.onnx_model(booster))
-            extreme.save_model(path.with_suffix(".ubj"))
-            booster.save_model(path)
+            extreme.save_model(path)
     return {name: MODELS / f"ahead_0.{kind}" for name, kind in PEERS.items()}
 
 
@@ -37,7 +36,6 @@ def run(log, *options, model=None):
 
 def against_polars():
     models = peer_models()
-    del models["LightGBM"]  # By far the slowest in the forest benchmark.
     for ues, samples, rounds in ((50, 100_000, 3), (5000, 2_000_000, 2), (20_000, 10_000_000, 1)):
         log, command = fleet_file(ues, samples), (sys.executable, "-m", polars_pipeline.__name__)
         peers = {name: partial(timed, *command, log, path) for name, path in models.items()}

@@ -35,6 +35,15 @@ def pipeline(model, window="1h"):
     return Service(FileSource(Logs([]), Status()), model, settings).pipeline
 
 
+def checkpoint_bytes(model, ues=100_000):
+    fed, sizes = pipeline(model), []
+    for samples, times, _ in fleet(ues, 2 * ues):
+        fed.process(samples, times)
+        sizes.append((fed.series_held, sum(array.nbytes for array in fed.snapshot().values())))
+    more_ues, more_bytes = np.subtract(sizes[-1], sizes[0])
+    return more_bytes / more_ues
+
+
 def scrapes(model):
     path = SCRATCH / "cells.csv"
     with path.open("wb") as file:
@@ -60,4 +69,5 @@ def main():
         print(f"{ues:,} UEs with River {river}: peak {done.peak_mb:,.0f} MB")
     for ues, window in ((1000, "1m"), (1000, "1d"), (1_000_000, "1m")):
         print(f"{ues:,} UEs, {window}: {cost_ns(ues, pipeline(model, window).process):.0f} ns")
+    print(f"a checkpoint takes {checkpoint_bytes(model):.0f} bytes for each UE")
     scrapes(path)

@@ -28,17 +28,22 @@ class Finished(NamedTuple):
     output: str
 
 
+def peak_mb(process):
+    """The kernel's own high-water mark."""
+    return int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+
+
 def timed(*command):
     SCRATCH.mkdir(parents=True, exist_ok=True)
     log, peak, began = SCRATCH / "output.log", 0, time.perf_counter()
     with log.open("w") as output, psutil.Popen(list(map(str, command)), stdout=output, stderr=output) as process:
         while process.poll() is None:
-            with suppress(OSError, IndexError):  # The kernel's own high-water mark.
-                peak = int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
+            with suppress(OSError, IndexError):
+                peak = peak_mb(process)
             time.sleep(0.01)
     if process.returncode:
         raise subprocess.SubprocessError(log.read_text())
-    return Finished(time.perf_counter() - began, peak * 1024 / 1e6, log.read_text())
+    return Finished(time.perf_counter() - began, peak, log.read_text())
 
 
 def product(*arguments):
@@ -62,7 +67,7 @@ def recorded(name):
 
 
 def model_file(name="ucc-5g/train", *options):
-    if not (path := MODELS / f"{name.replace('/', '-')}-{len(options)}.model").exists():
+    if not (path := MODELS / f"{'-'.join(map(str, (name, *options))).replace('/', '-')}.model").exists():
         MODELS.mkdir(parents=True, exist_ok=True)
         product("train", DATA / name, "--out", path, *options)
     return path

@@ -1,4 +1,4 @@
-"""Quix Streams with per-UE state, the product's features and LightGBM: `python -m ... BROKER TOPIC MODEL COUNT`.
+"""Quix Streams with per-UE state, the product's features and TL2cgen: `python -m ... BROKER TOPIC MODEL COUNT`.
 
 It grades one forecast at a time for each UE and horizon. It is tuned for throughput: predictions are batched in a sink,
 and state has no changelog topic.
@@ -10,8 +10,8 @@ import tempfile
 import time
 import uuid
 
-import lightgbm
 import numpy as np
+import tl2cgen
 from quixstreams import Application
 from quixstreams.sinks import BatchingSink
 
@@ -79,37 +79,35 @@ def features(sample, state):
 class Scores(BatchingSink):
     def __init__(self, model):
         super().__init__()
-        self.booster, self.count, self.error = lightgbm.Booster(model_file=model), 0, 0.0
-        self.ahead = [(lightgbm.Booster(model_file=beside(model, seconds)), {}) for seconds in HORIZONS]
+        self.trees, self.count, self.error = tl2cgen.Predictor(model), 0, 0.0
+        self.ahead = [(tl2cgen.Predictor(beside(model, seconds)), {}) for seconds in HORIZONS]
+        self.marks = []  # When each batch was done, and the count by then.
 
     def write(self, batch):
         items = list(batch)
         closed, rows = np.hsplit(np.array([item.value for item in items], np.float32), [len(HORIZONS)])
-        self.error += np.abs(predicted(self.booster, rows) - rows[:, 0]).sum()
+        self.error += np.abs(predicted(self.trees, rows) - rows[:, 0]).sum()
         self.count += len(rows)
-        for means, (booster, open_forecasts) in zip(closed.T, self.ahead, strict=True):
+        for means, (trees, open_forecasts) in zip(closed.T, self.ahead, strict=True):
             if len(due := np.flatnonzero(~np.isnan(means))):
                 for at, mean, new in zip(
-                    due.tolist(), means[due].tolist(), predicted(booster, rows[due]).tolist(), strict=True
+                    due.tolist(), means[due].tolist(), predicted(trees, rows[due]).tolist(), strict=True
                 ):
                     self.error += abs(open_forecasts.get(items[at].key, mean) - mean)
                     open_forecasts[items[at].key] = new
+        self.marks.append((time.perf_counter(), self.count))
 
 
-def predicted(booster, rows):
-    return rows[:, 1] + rows[:, 2] * booster.predict(rows[:, 3:])
+def predicted(trees, rows):
+    return rows[:, 1] + rows[:, 2] * trees.predict(tl2cgen.DMatrix(np.ascontiguousarray(rows[:, 3:]))).ravel()
 
 
 if __name__ == "__main__":
     broker, topic, model, count = sys.argv[1:]
     with tempfile.TemporaryDirectory() as folder:
         settings = {"auto_offset_reset": "earliest", "use_changelog_topics": False, "loglevel": "ERROR"}
-        app, sink, began = (
-            Application(broker, consumer_group=uuid.uuid4().hex, state_dir=folder, **settings),
-            Scores(model),
-            [],
-        )
-        frame = app.dataframe(app.topic(topic)).update(lambda _: began or began.append(time.perf_counter()))
-        frame.apply(features, stateful=True).sink(sink)
+        app, sink = Application(broker, consumer_group=uuid.uuid4().hex, state_dir=folder, **settings), Scores(model)
+        app.dataframe(app.topic(topic)).apply(features, stateful=True).sink(sink)
         app.run(count=int(count), collect=False)
-        print(sink.count / (time.perf_counter() - began[0]))
+        seconds, samples = np.subtract(sink.marks[-1], sink.marks[0])  # The first batch is its warm-up.
+        print(samples / seconds)
