@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from batch_trainer.data.splits import at_most
 from replay.parsing.names import NAMES_A_SUBSCRIBER, plain, words
 from throughput_core.cadence import Cadence
 from throughput_core.cadence_meter import measure_step
@@ -152,7 +153,7 @@ def _as_input(samples: Samples, name: str) -> Input | None:
     rows = np.flatnonzero(~np.isnan(values))
     if is_load(name) and len(rows):
         return Input(name, is_lagged=True)
-    sampled = rows[:: len(rows) // 50_000 + 1]
+    sampled = at_most(rows, 50_000, seed=0)
     if _is_copy(values[sampled], numbers(samples, THROUGHPUT)[sampled]):
         raise UserError(f"'{printable(name)}' cannot be an input: it is a copy of the throughput")
     return Input(name) if len(rows) else None

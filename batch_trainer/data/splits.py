@@ -96,7 +96,7 @@ def _by_progress(kind: Literal["ends", "later"], progress: Array, units: Array) 
 
 
 def at_most(rows: Array, limit: int, seed: int) -> Array:
-    """A seeded random choice of `rows`, in their order."""
+    """A seeded random choice of `rows`, in their order. Every nth row would not do, as series take turns."""
     return rows if len(rows) <= limit else np.sort(np.random.default_rng(seed).choice(rows, limit, replace=False))
 
 

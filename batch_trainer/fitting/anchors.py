@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import nnls
 
+from batch_trainer.data.splits import at_most
 from throughput_core.forecasting.anchor import DAY_S, MEAN_ROWS, anchored, daily_terms
 from throughput_core.forest.model import Anchor
 from throughput_core.jit import Array
@@ -17,7 +18,7 @@ _LAST_VALUE = Anchor((1.0, *(0.0 for _ in MEAN_ROWS[1:])))
 
 def fit_anchor(x: Array, times: Array, measured: Array, rows: Array) -> Anchor:
     """Each refinement is kept only if it pays."""
-    rows = rows[:: len(rows) // _MOST_ROWS + 1]
+    rows = at_most(rows, _MOST_ROWS, seed=0)
     x, times, measured = x.take(rows, axis=1), times[rows], measured[rows]
     unit = measured.mean() + 1e-9
 

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from batch_trainer.data.dataset import Problem
+from batch_trainer.data.splits import at_most
 from batch_trainer.fitting.growing import RIDGE, Packing, Rules, grow, pack
 from throughput_core.accuracy import COVERAGE
 from throughput_core.forest.model import Settings
@@ -14,6 +15,7 @@ from throughput_core.jit import Array, kernel
 
 MAX_SIDE_ROWS = 200_000  # For all but the least-squares trees that score a sample.
 BOUND_LEVELS = (1 - COVERAGE) / 2, (1 + COVERAGE) / 2
+_MOST_ROWS_FOR_EDGES = 100_000
 _MEAN = -1.0  # In place of a quantile.
 
 uncapped = partial(Settings, feature_share=0.5, target_cap=np.inf)
@@ -30,7 +32,7 @@ class Binned:
 
     def __init__(self, problem: Problem, rows: Array) -> None:
         self.target, self.weights = problem.target(rows), problem.weights(rows)
-        sampled = rows[:: len(rows) // 100_000 + 1]
+        sampled = at_most(rows, _MOST_ROWS_FOR_EDGES, seed=0)
         found = {int(feature): _edges(problem.x[feature, sampled], problem.bins) for feature in problem.features}
         edges = {feature: each for feature, each in found.items() if each is not None}
         self._features = np.array(list(edges))

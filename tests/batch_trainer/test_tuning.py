@@ -43,3 +43,9 @@ def test_a_failed_training_leaves_no_search_running(feed):
 def test_a_common_value_is_told_from_those_just_below_it():
     x = np.where(ROWS < 400, np.random.default_rng(0).uniform(-2, -1, len(ROWS)), 0)[:, np.newaxis]
     assert sm.BoostedRegressor(trials=1).fit(x[::-1], x[::-1, 0] == 0, groups=ROWS % 3).score(x, x[:, 0] == 0) > 0.999
+
+
+@pytest.mark.parametrize(("turns", "rows"), [(2, 150_000), (3, 240_000)])
+def test_series_that_take_turns_in_a_large_table_are_all_learned(turns, rows):
+    x = (np.arange(rows) % turns)[:, np.newaxis]
+    assert sm.BoostedRegressor(trials=1).fit(x, 10.0 * x[:, 0]).score(x, 10.0 * x[:, 0]) > 0.99
