@@ -43,12 +43,9 @@ class BoostedRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             check_scalar(self.trials, "trials", Integral, min_val=1)
         table, target = validate_data(self, X, y, y_numeric=True, ensure_min_samples=2, **_TABLE)
         count, seed = len(target), int(np.random.default_rng(self.random_state).integers(2**31))
-        # The trees work in single precision, which could not tell one epoch second from the next.
-        self._origin = np.array(
-            [np.median(column[~np.isnan(column)]) if (column == column).any() else 0 for column in table.T]
-        )
+        self._origin, target = np.array(list(map(_origin_of, table.T))), target.astype(np.float64)
         self._mean, self._deviation = float(np.mean(target)), float(np.std(target)) or 1.0
-        standard = (target.astype(float) - self._mean) / self._deviation
+        standard = (target - self._mean) / self._deviation
         x, rows = self._features(table), np.arange(count)
         problem = Problem(
             x, np.arange(len(x)), rows, standard, np.zeros(count), np.ones(count), least=-np.inf, bins=_BINS
@@ -80,3 +77,10 @@ class BoostedRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _origin_of(column: Array) -> float:
+    """The trees work in single precision, which from zero could not tell one epoch second from the next."""
+    distinct = np.unique(column[~np.isnan(column)])
+    origins = (0.0, float(np.median(distinct))) if len(distinct) else (0.0,)
+    return max(origins, key=lambda origin: len(np.unique((distinct - origin).astype(np.float32))))

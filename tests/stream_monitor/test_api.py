@@ -135,6 +135,14 @@ def test_it_fits_any_table_with_gaps_large_numbers_and_negative_targets():
     assert cross_val_score(sm.BoostedRegressor(trials=3), x, y, cv=2).min() > 0.85
 
 
+@pytest.mark.parametrize(("start", "unknown"), [(0, 2**31 - 1), (1.7e9, 0)])
+def test_a_far_off_mark_for_unknown_does_not_blur_the_other_values(start, unknown):
+    random = np.random.default_rng(0)
+    is_known, values = random.random(3000) < 0.45, random.uniform(0, 50, 3000)
+    x, y = np.where(is_known, start + values, unknown)[:, np.newaxis], np.where(is_known, 20 * values, 500)
+    assert sm.BoostedRegressor(trials=1).fit(x, y.astype(np.float16)).score(x, y) > 0.98
+
+
 def test_its_cross_validation_keeps_groups_whole():
     random, groups = np.random.default_rng(0), np.arange(900) % 30
     x, y = random.normal(size=(30, 2))[groups], random.normal(size=30)[groups]  # Nothing carries over to another group.
