@@ -41,11 +41,11 @@ class OnlineRegressor(Regressor):
     def __init__(
         self, model: Model | str | os.PathLike[str], max_ues: int = DEFAULT_MAX_UES, below: float | None = None
     ) -> None:
-        if max_ues < 1:
-            raise UserError(f"{setting('max_ues')} must be at least 1")
+        if not isinstance(max_ues, int | np.integer) or max_ues < 1:
+            raise UserError(f"{setting('max_ues')} must be a whole number, at least 1")
         model = model if isinstance(model, Model) else load(model)
         self.model, self.max_ues, self.below = model, max_ues, below
-        self._history, self._sample = standard_history(max_ues), SingleSample(model.info.inputs)
+        self._history, self._sample = standard_history(int(max_ues)), SingleSample(model.info.inputs)
         model.forests_for(self._history.names)
         self._history.rescale(model.scaling)
         self._adaptive = Adaptive(model, self._history.series)

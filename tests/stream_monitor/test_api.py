@@ -217,6 +217,7 @@ def test_paths_are_taken_as_people_write_them(model, log, monkeypatch):
         (lambda model, log: sm.read(log, input="nope"), "no column 'nope'"),
         (lambda model, log: sm.train(log, seed=-1), "`seed`"),
         (lambda model, log: sm.OnlineRegressor(model, max_ues=0), "`max_ues`"),
+        (lambda model, log: sm.OnlineRegressor(model, max_ues=1e6), "whole number"),
     ],
 )
 def test_a_bad_argument_is_named(model, log, call, cause):
