@@ -1,3 +1,4 @@
+import os
 import pickle
 import resource
 import subprocess
@@ -18,7 +19,7 @@ from batch_trainer.data.timeline import Timeline
 from batch_trainer.fitting import horizons
 from batch_trainer.fitting.training import train
 from harness.outcomes import calibration_error, outcomes
-from harness.product import BYTES_PER_MBIT, Running, cli, read_scores
+from harness.product import BYTES_PER_MBIT, Running, cli, read_scores, wait_for
 from replay.simulator import simulate
 from stream_monitor.checkpoint import Progress, StateFolder
 from stream_monitor.outputs.forecasts import forecast_rows
@@ -300,3 +301,20 @@ def test_a_parquet_file_that_cannot_be_written_whole_leaves_the_earlier_one(mode
     options = "--model", model_file, "--forecasts", path, "--river", "off", "--listen", "off"
     done = cli("run", write_log(tmp_path / "log.csv", feed), *options, fails=True, preexec_fn=small_disk)
     assert "cannot write" in done.stderr and path.read_bytes() == b"earlier" and not list(tmp_path.glob(".*"))
+
+
+def test_a_second_run_does_not_spoil_a_parquet_file_that_is_being_written(log, tmp_path):
+    options = "--scores", (path := tmp_path / "scores.parquet"), "--river", "off"
+    (partial := tmp_path / ".scores.parquet.partial").write_bytes(left_by_a_crash := b"x" * (64 << 20))
+    with Running(tmp_path, log, "--loop", *options) as first:
+        wait_for(lambda: partial.stat().st_size < len(left_by_a_crash))
+        assert "another process is writing it" in cli("run", log, *options, "--listen", "off", fails=True).stderr
+        first.stop()
+    assert len(pd.read_parquet(path)) >= 100_000
+
+
+def test_a_pipe_is_not_replaced_by_a_parquet_file(log, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    (link := tmp_path / "scores.parquet").symlink_to(pipe)
+    done = cli("run", log, "--scores", link, "--river", "off", "--listen", "off", fails=True)
+    assert "a pipe or a device" in done.stderr and pipe.is_fifo()

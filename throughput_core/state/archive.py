@@ -1,5 +1,6 @@
 """A versioned file of arrays and JSON, replaced atomically. Models and checkpoints are both one."""
 
+import fcntl
 import os
 import re
 import zipfile
@@ -40,17 +41,32 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
     """Write a file so that readers, and a crash, see the old one or the new one whole."""
     partial = path.with_name(f".{path.name}.partial")
     try:
-        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        if path.exists() and not (path.is_file() or path.is_dir()):
+            raise UserError(f"cannot write {path}: it is a pipe or a device, and would be replaced")
+        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags & ~os.O_TRUNC, mode)) as file:
+            if not _claims(file, partial):
+                raise UserError(f"cannot write {path}: another process is writing it")
+            try:
+                file.truncate()  # A crash may have left one.
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+                partial.replace(path)
+            except BaseException:
+                partial.unlink(missing_ok=True)
+                raise
         sync_folder(path.parent)
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror}") from error
-    finally:
-        if partial.is_file():
-            partial.unlink()
+
+
+def _claims(file: BinaryIO, path: Path) -> bool:
+    """False if another writer has it, or has renamed it since it was opened."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return os.path.samestat(os.fstat(file.fileno()), path.stat())
+    except (BlockingIOError, FileNotFoundError):
+        return False
 
 
 def sync_folder(folder: Path) -> None:
