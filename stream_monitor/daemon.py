@@ -14,7 +14,8 @@ from stream_monitor.outputs.output import Origins, Output
 from stream_monitor.pipeline import Pipeline, Scores
 from stream_monitor.retraining.retrainer import Retrainer
 from stream_monitor.status import Status
-from throughput_core.errors import UserError
+from stream_monitor.throttle import THROTTLED
+from throughput_core.errors import UserError, setting
 from throughput_core.forest.model import Model
 from throughput_core.jit import Array
 from throughput_core.samples import Samples
@@ -84,7 +85,11 @@ class Daemon:
 
     def process(self, samples: Samples, times: Array, origins: Origins) -> Scores:
         began, status = time.monotonic(), self.source.status
+        evictions = (series := self.pipeline.history.series).evictions
         scores = self.pipeline.process(samples, times)
+        if series.evictions > evictions:
+            message = "more than %d UEs are live, which makes scores and alarms worse: raise %s"
+            log.warning(message, series.capacity, setting("max_ues"), extra=THROTTLED)
         for output in self.outputs:
             output.write(scores, origins)
         if self.retrainer:

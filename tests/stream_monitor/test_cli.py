@@ -188,3 +188,10 @@ def test_a_settings_file_for_kafka_still_serves_a_replay_and_what_is_unused_is_n
         'kafka = "127.0.0.1:1"\nscores-topic = "out"\nriver = "off"\nlisten = "off"'
     )
     assert "is then not used: kafka, scores-topic" in cli("run", log, "--config", tmp_path / "settings.toml").stderr
+
+
+@pytest.mark.parametrize("max_ues", [4, 5])
+def test_too_little_room_for_the_live_ues_is_named(feed, tmp_path, max_ues):
+    log = write_log(tmp_path / "log.csv", feed.sort_by("time"))
+    done = cli("run", log, "--max-ues", max_ues, "--river", "off", "--listen", "off")
+    assert bool(re.search(rf"more than {max_ues} UEs are live.*raise --max-ues", done.stderr)) == (max_ues == 4)
