@@ -87,12 +87,15 @@ class Training:
 
 def split_for(data: Dataset, problem: Problem, seed: int, uses_history: bool = True) -> Split:
     parts = split(data.runs, seed, numbers(data.samples, TIME))
-    if len(problem.rows) < FEWEST_ROWS or not all(len(problem.among(m)) for m in (parts.is_test, ~parts.is_test)):
-        which = "that follow another of their UE" if uses_history else "that are active"
+    which = "that follow another of their UE" if uses_history else "that are active"
+    if len(problem.rows) < FEWEST_ROWS:
         is_hinted = uses_history and len(data.samples) >= FEWEST_ROWS
         hint = f" ({data.cadence.history_rule}; or use {setting('no_history')})" if is_hinted else ""
-        needs = f"at least {FEWEST_ROWS} samples {which}, with some to hold out"
-        raise UserError(f"training needs {needs}, and has {len(problem.rows)}{hint}")
+        raise UserError(f"training needs at least {FEWEST_ROWS} samples {which}, and has {len(problem.rows)}{hint}")
+    if not all(len(problem.among(mask)) for mask in (parts.is_test, ~parts.is_test)):
+        raise UserError(
+            f"the runs are too short: holding out {parts.description} leaves one part with no samples {which}"
+        )
     return parts
 
 

@@ -89,6 +89,13 @@ def test_an_input_that_gives_the_target_away_is_refused(feed, tmp_path, options,
     assert why in cli("train", tmp_path / "log.csv", "--out", tmp_path / "model", *options, fails=True).stderr
 
 
+def test_many_runs_that_are_too_short_are_called_so(tmp_path):
+    rows = np.arange(900)
+    table = pd.DataFrame({"ue_id": rows % 300, "time": 1.7e9 + rows // 300, "throughput_mbps": rows % 7})
+    table.to_csv(tmp_path / "log.csv", index=False)
+    assert "runs are too short" in cli("train", tmp_path / "log.csv", "--out", tmp_path / "model", fails=True).stderr
+
+
 def test_a_planning_model_predicts_places_from_context_and_the_users_own_inputs(tmp_path):
     random = np.random.default_rng(0)
     table = pd.DataFrame({"run": np.arange(900) // 30, "distance_m": random.choice([25, 100], 900)})
