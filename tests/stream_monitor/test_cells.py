@@ -208,11 +208,13 @@ def test_events_are_the_same_however_samples_are_batched_and_across_restarts(tmp
 
 
 @pytest.mark.parametrize("at", [5, 40, 400])
-def test_one_absurd_sample_does_not_make_a_healthy_cell_look_collapsed(at):
+def test_one_absurd_count_neither_causes_a_collapse_nor_hides_a_later_one(at):
     times, daemon = np.arange(1500.0), service()
-    columns = {"ue_id": ["a"] * 1500, "cell_id": ["c"] * 1500, "time": times}
-    daemon.pipeline.process(pa.record_batch(columns | {"throughput_mbps": np.where(times == at, 19_000, 5.0)}), times)
-    assert daemon.monitors.events.counts["cell_collapsed"] == 0
+    columns = {"ue_id": ["c"] * 1500, "cell_id": ["c"] * 1500, "time": times}
+    rates = np.select([times == at, times >= 1200], [19_000, 0.1], 5.0)
+    daemon.pipeline.process(pa.record_batch(columns | {"throughput_mbps": rates}), times)
+    alarms = [(each.event, each.time > 1200) for each in daemon.monitors.events.take()]
+    assert alarms == [("cell_collapsed", True)]
 
 
 def test_one_small_cell_among_50_000_is_flagged_and_idle_ues_are_no_collapse():

@@ -14,10 +14,7 @@ from throughput_core.predictors.standard import standard_predictors
 from throughput_core.samples import numbers, with_column
 from throughput_core.state.stored import Parts
 
-pytestmark = pytest.mark.parametrize(
-    ("name", "river"),
-    [("last_value", "off"), ("boosted", "off"), ("adaptive", "off"), ("river", "auto"), ("river", "all")],
-)
+CASES = [("last_value", "off"), ("boosted", "off"), ("adaptive", "off"), ("river", "auto"), ("river", "all")]
 
 
 class Subject:
@@ -39,14 +36,14 @@ class Subject:
         return self.predictor.predict_then_learn(*self.ask(samples))
 
 
-@pytest.fixture
-def make(model, name, river):
-    return lambda **more: Subject(model, name, river, **more)
+@pytest.fixture(params=CASES, ids="-".join)
+def make(model, request):
+    return lambda **more: Subject(model, *request.param, **more)
 
 
-def test_the_battery_covers_every_predictor(model, name, river):
+def test_the_battery_covers_every_predictor(model):
     found = standard_predictors(model, History(1).series, "auto", UntilStopped(), is_replay=True)
-    assert [each.name for each in found] == ["last_value", "boosted", "adaptive", "river"]
+    assert {each.name for each in found} == {name for name, _ in CASES}
 
 
 def test_predicting_changes_nothing(make, feed):
