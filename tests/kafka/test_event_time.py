@@ -38,6 +38,11 @@ def settled(daemon, samples):
     return daemon.metrics()
 
 
+def committed(broker, group):
+    with closing(broker.admin()) as admin:
+        return sum(each.offset for each in admin.list_group_offsets(group)[group].values())
+
+
 def test_after_a_backlog_over_24_partitions_every_window_and_alarm_is_exact(broker, start, model, tmp_path):
     topic, table = broker.topic(24), faulty_fleet(60, 1500)
     send(broker, topic, table)
@@ -59,7 +64,7 @@ def test_after_twenty_minutes_away_too(broker, start, model, tmp_path, how):
     with start(topic, *state) as daemon:
         send(broker, topic, table[24 * 100 : 24 * 300])
         settled(daemon, 24 * 200)
-        time.sleep(2.5)  # These are now committed, but in no checkpoint.
+        wait_for(lambda: committed(broker, topic) == 24 * 300)  # They are in no checkpoint.
         daemon.process.send_signal(how)
         if how != signal.SIGSTOP:
             daemon.process.wait(30)
