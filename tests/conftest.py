@@ -5,7 +5,7 @@ from batch_trainer.data.dataset import Dataset
 from batch_trainer.fitting.training import train
 from harness.broker import Broker
 from replay.simulator import simulate
-from tests.support import program
+from tests.support import program, write_log
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -31,6 +31,11 @@ def model_file(model, tmp_path_factory):
 @pytest.fixture(scope="session")
 def feed():
     return simulate(ues=5, seconds=400, seed=2)
+
+
+@pytest.fixture
+def log(feed, tmp_path):
+    return write_log(tmp_path / "log.csv", feed)
 
 
 @pytest.fixture(scope="session")

@@ -5,10 +5,10 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+from harness.fleets import START
 from harness.product import BYTES_PER_MBIT
 from tests.support import process, scrape, service
 
-START = 1_767_225_600
 WINDOWS = {"1m": 60, "5m": 300, "1h": 3600}
 
 

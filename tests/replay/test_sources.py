@@ -10,12 +10,12 @@ import pandas as pd
 import pytest
 
 import stream_monitor as sm
+from harness.fleets import START
 from harness.product import cli
 from replay.logs import Logs
 from tests.support import real_logs
 
 FORMATS = Path(__file__).with_name("formats")
-START = 1_767_225_600
 
 
 def in_turns(offset_s=0.0, levels=(1, 5, 12), rounds=40):

@@ -14,13 +14,8 @@ from sklearn.utils.estimator_checks import check_estimator
 import stream_monitor as sm
 from harness.product import cli, read_scores
 from stream_monitor.monitoring.buckets import Buckets
-from tests.support import ROOT, real_logs, write_log
+from tests.support import ROOT, real_logs
 from throughput_core.state.keytable import KeyTable
-
-
-@pytest.fixture
-def log(feed, tmp_path):
-    return write_log(tmp_path / "log.csv", feed)
 
 
 def stream(samples):

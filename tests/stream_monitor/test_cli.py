@@ -15,11 +15,6 @@ from tests.support import write_log
 from throughput_core.samples import concatenate, numbers, with_column
 
 
-@pytest.fixture
-def log(feed, tmp_path):
-    return write_log(tmp_path / "log.csv", feed)
-
-
 def test_flags_beat_the_environment_which_beats_the_file(tmp_path):
     (tmp_path / "log.csv").write_text("rate\n1000\n")
     (tmp_path / "settings.toml").write_text('unit = "bps"\njson = true\nmax_ues = 5\n[column]\nthroughput = "rate"\n')

@@ -13,12 +13,6 @@ import psutil
 import pytest
 
 from harness.product import COMMAND, Running, read_scores, wait_for
-from tests.support import write_log
-
-
-@pytest.fixture
-def log(feed, tmp_path):
-    return write_log(tmp_path / "log.csv", feed)
 
 
 @pytest.fixture
