@@ -62,9 +62,9 @@ def delays(drives, keeps_its_drive):
     print(f"  {beside_network} cells had an alarm beside the network's")
 
 
-def false_alarms(drives, keeps_its_drive, cells=100, days=1):
+def false_alarms(drives, keeps_its_drive, sizes=(1, 6, 20, 50), cells=100, days=1):
     """Without pooling, which gives one daemon's alarms. A sample is a period's mean."""
-    for ues in (1, 6, 20, 50):
+    for ues in sizes:
         fleet, counts = drive_fleet(drives, cells, ues, days * 86_400, ues, 30, keeps_its_drive), []
         samples, spread = as_samples(fleet), np.random.default_rng(0).permutation(len(fleet["ue_id"].cat.categories))
         for daemons in (1, 3, 16):
@@ -89,10 +89,12 @@ def counters():
 
 def main():
     logging.disable()
-    drives = sm.read(DATA / "ucc-5g/test")
+    drives, training_drives = (sm.read(DATA / "ucc-5g" / name) for name in ("test", "train"))
     for title, keeps_its_drive in (("UEs that come and go", False), ("UEs that repeat their drive", True)):
         print(title)
         delays(drives, keeps_its_drive)
         false_alarms(drives, keeps_its_drive)
+        print("  on the training drives, where the limits were set:")
+        false_alarms(training_drives, keeps_its_drive, sizes=(50,))
     counters()
     logging.disable(logging.NOTSET)
