@@ -24,7 +24,7 @@ def read_workbook(file: BinaryIO, opener: Opener) -> Iterator[Part]:
                 raise UserError(f"it unpacks to more than the limit of {MAX_WORKBOOK_BYTES >> 20} MiB")
         file.seek(0)
         workbook = CalamineWorkbook.from_filelike(file)
-        sheets = {name: workbook.get_sheet_by_name(name) for name in workbook.sheet_names}
+        sheets = {name: workbook.get_sheet_by_name(name, load_merged_cells=False) for name in workbook.sheet_names}
     except (zipfile.BadZipFile, CalamineError) as error:
         raise NotALogError(f"it is not a readable xlsx workbook ({error})") from error
 
