@@ -55,5 +55,7 @@ def _simple(column: pa.Array) -> pa.Array:
         return pa.array(column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s"), from_pandas=True)
     if pa.types.is_floating(column.type):  # pandas writes a gap as NaN.
         return pa.array(column.to_numpy(zero_copy_only=False), from_pandas=True)
-    is_plain = pa.types.is_integer(column.type) or pa.types.is_timestamp(column.type)
-    return column if is_plain else column.cast(pa.string())
+    if pa.types.is_integer(column.type) or pa.types.is_timestamp(column.type):
+        return column
+    # Cast from a slice of pandas' text, its bytes would not start at 0, which Arrow's `ascii_lower` takes for granted.
+    return pa.concat_arrays([column.cast(pa.string())])

@@ -3,6 +3,7 @@ import gc
 import pickle
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import stream_monitor as sm
 from harness.product import cli, read_scores
+from replay.simulator import simulate
 from stream_monitor.monitoring.buckets import Buckets
 from tests.support import ROOT, real_logs
 from throughput_core.state.keytable import KeyTable
@@ -34,6 +36,17 @@ def test_score_equals_the_scores_file_from_paths_and_from_frames(log, model_file
         pd.testing.assert_frame_equal(
             sm.score(model, data), read_scores(tmp_path / "scores.csv"), check_dtype=False, rtol=1e-6
         )
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(1000, 3000)], ids=["several batches", "a slice"])
+def test_a_large_or_sliced_frame_scores_like_its_file(tmp_path, rows):
+    frame = simulate(ues=10, seconds=4000, seed=4).to_pandas()
+    frame["radio_type"] = pd.array(np.random.default_rng(0).choice(["4G", "5G"], len(frame)), "str")
+    frame["throughput_mbps"] *= np.where(frame["radio_type"] == "5G", 4, 1)
+    model = sm.train(frame[:3000], trials=1, horizons="1s")
+    frame[rows].to_csv(path := tmp_path / "log.csv", index=False)
+    for scored in (partial(sm.score, river="off"), sm.forecast):
+        pd.testing.assert_frame_equal(scored(model, frame[rows]), scored(model, path))
 
 
 def test_train_gives_the_commands_model_from_paths_and_its_trees_from_frames(log, tmp_path):
