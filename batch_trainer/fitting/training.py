@@ -158,7 +158,7 @@ def train(
         cadence_s=data.cadence.step_s,
         scale_floor_mbps=data.floor_mbps,
         direction=data.direction,
-        worst_error_ratio=_worst_error_ratio(problem, main, held_out, stretches) if uses_history else None,
+        worst_error_ratio=_worst_error_ratio(data, main, held_out, stretches),
         usual_steps_s=usual_steps(data, stretches),
         fingerprint=fingerprint_of(data.samples),
         horizons=ahead.horizons,
@@ -189,13 +189,14 @@ def _test(data: Dataset, problem: Problem, parts: Split, settings: Settings, see
     return HeldOut(problem, forest, rows, problem.mbps(rows, change), last, parts.units[rows])
 
 
-def _worst_error_ratio(problem: Problem, forest: Forest, held_out: HeldOut, stretches: Stretches) -> float | None:
+def _worst_error_ratio(data: Dataset, forest: Forest, held_out: HeldOut, stretches: Stretches) -> float | None:
     """Of the final trees anywhere, and of the tested ones on runs that they never saw."""
+    problem, features = held_out.problem, data.features
     rows, unseen = stretches.rows, np.full(len(problem.measured), np.nan)
     unseen[held_out.rows] = held_out.predicted
     seen = problem.mbps(rows, forest.predict(problem.x.take(rows, axis=1))[MEAN])
     *own, baseline = capped_errors(
-        np.stack([seen, unseen[rows], problem.anchor[rows]]), problem.measured[rows], problem.scale[rows]
+        np.stack([seen, unseen[rows], features.last[rows]]), problem.measured[rows], features.scale[rows]
     )
     worst = np.fmax.reduce([stretches.worst_ratio(errors, baseline) for errors in own])
     return None if np.isnan(worst) else float(worst)

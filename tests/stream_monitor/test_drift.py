@@ -117,3 +117,9 @@ def test_the_limits_hold_short_runs_at_odd_levels_and_steps_that_training_had():
 def test_a_real_log_replayed_under_its_own_model_has_hardly_any_drift(name):
     model = sm.train(real_logs(name), trials=1, horizons=[])
     assert sm.score(model, real_logs(name), river="off")["drift"].mean() < 0.02
+
+
+def test_a_planning_model_is_quiet_on_drives_like_its_own_and_not_on_video():
+    model = sm.train(real_logs("ucc-5g/train"), no_history=True, trials=1)
+    alike, video = (sm.score(model, real_logs(f"ucc-5g/{name}"), river="off")["drift"] for name in ("test", "video"))
+    assert not alike.any() and video.mean() > 0.5
