@@ -69,5 +69,10 @@ def test_compose_publishes_on_loopback_only_and_has_no_default_password():
     assert re.search(r"^USER [1-9]", (DEPLOY / "Dockerfile").read_text(), re.MULTILINE)
 
 
+def test_nothing_needs_a_newer_systemd_or_matplotlib_than_is_stated():
+    assert "%d/" not in (ROOT / "docs/operations.md").read_text()  # It came with systemd 251.
+    assert '"matplotlib>=3.10"' in (ROOT / "pyproject.toml").read_text()  # For `orientation` and `root`.
+
+
 def test_systemd_restarts_a_daemon_that_a_reload_ended_before_it_could_take_one():
     assert "\nRestartForceExitStatus=SIGHUP\n" in (DEPLOY / "systemd/stream-monitor.service").read_text()

@@ -56,7 +56,7 @@ def test_a_broker_that_hangs_is_soon_waited_for(first, second, tmp_path):
         daemon.wait_until("ready")
         second.process.send_signal(signal.SIGSTOP)
         try:
-            wait_for(lambda: daemon.get("/readyz")[0] == 503, seconds=20)  # The client itself would take 30.
+            wait_for(lambda: daemon.get("/readyz")[0] == 503, seconds=8)
         finally:
             second.process.send_signal(signal.SIGCONT)
         daemon.wait_until("ready")

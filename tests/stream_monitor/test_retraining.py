@@ -280,7 +280,7 @@ def test_on_kafka_a_kill_at_each_step_leaves_a_model_no_orphan_and_every_sample(
             child = trainer_of(daemon)
             wait_for(lambda: child.nice() == 19)
             child.suspend()  # So that it cannot end by itself.
-        wait_for(lambda: has_ended(child))
+        wait_for(lambda: has_ended(child), 5)
         with Running(tmp_path, *options, "--river", "off") as daemon:
             send_until(daemon, "shadow")
         with Running(tmp_path, *options, "--river", "off") as daemon:

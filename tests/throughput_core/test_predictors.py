@@ -43,7 +43,7 @@ def make(model, request):
 
 def test_the_battery_covers_every_predictor(model):
     found = standard_predictors(model, History(1).series, "auto", UntilStopped(), is_replay=True)
-    assert {each.name for each in found} == {name for name, _ in CASES}
+    assert [each.name for each in found] == list(dict(CASES)) == ["last_value", "boosted", "adaptive", "river"]
 
 
 def test_predicting_changes_nothing(make, feed):
