@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from throughput_core.errors import UserError
-from throughput_core.state.archive import sync_folder
+from throughput_core.state.archive import is_at, sync_folder
 
 COPY_TO_TRUNCATION_S = 5.0  # How long logrotate's copytruncate may take from the one to the other.
 _LONGEST_LINE = 8 << 20
@@ -92,7 +92,7 @@ class LineFile:
     def _follow_rotation(self, unconfirmed: bytes = b"") -> None:
         while self._is_regular:
             own = os.fstat(self._descriptor)
-            if not self._is_at_path(own):
+            if not is_at(self.path, own):
                 os.fsync(old := self._descriptor)
                 time.sleep(_CREATION_S)
                 self._open(append=True)
@@ -108,9 +108,3 @@ class LineFile:
         oldest_kept = time.monotonic() - self._repeat_s
         while self._recent and (self._recent[0][0] <= oldest_kept or self._recent_bytes > _MOST_REPEATED_BYTES):
             self._recent_bytes -= len(self._recent.popleft()[1])
-
-    def _is_at_path(self, own: os.stat_result) -> bool:
-        try:
-            return os.path.samestat(self.path.stat(), own)
-        except FileNotFoundError:
-            return False

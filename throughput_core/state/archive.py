@@ -64,8 +64,16 @@ def _claims(file: BinaryIO, path: Path) -> bool:
     """False if another writer has it, or has renamed it since it was opened."""
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        return os.path.samestat(os.fstat(file.fileno()), path.stat())
-    except (BlockingIOError, FileNotFoundError):
+    except BlockingIOError:
+        return False
+    return is_at(path, os.fstat(file.fileno()))
+
+
+def is_at(path: Path, opened: os.stat_result) -> bool:
+    """Whether an open file still has this name."""
+    try:
+        return os.path.samestat(path.stat(), opened)
+    except FileNotFoundError:
         return False
 
 
