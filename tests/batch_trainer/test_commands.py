@@ -160,8 +160,7 @@ def test_compare_prints_the_same_figures_as_its_json(feed, tmp_path):
     assert "Boosting against bagging" in (tmp_path / "report.html").read_text()
 
 
-def test_training_gives_the_same_file_on_one_thread_and_stops_its_searches_by_itself(feed, tmp_path):
-    log = write_log(tmp_path / "log.csv", feed)
+def test_training_gives_the_same_file_on_one_thread_and_stops_its_searches_by_itself(log, tmp_path):
     for threads in ("1", "2"):
         done = cli("train", log, "--out", tmp_path / threads, "--horizon", "5s", env={"OMP_NUM_THREADS": threads})
     assert (tmp_path / "1").read_bytes() == (tmp_path / "2").read_bytes()

@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 
 from harness.product import COMMAND, cli
-from tests.support import ROOT, program, write_log
+from tests.support import ROOT, program
 
 DEPLOY = ROOT / "deploy"
 
@@ -47,14 +47,14 @@ def test_systemd_accepts_the_unit(tmp_path):
     assert installed.name not in succeeds(program("systemd-analyze"), "verify", installed)
 
 
-def test_the_daemon_starts_where_no_cache_can_be_written(feed, tmp_path):
+def test_the_daemon_starts_where_no_cache_can_be_written(log, tmp_path):
     """A file stands in the place of each cache folder, which stops even root."""
     for package in ("throughput_core", "replay", "batch_trainer", "stream_monitor"):
         shutil.copytree(ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("__pycache__"))
         for source in (tmp_path / package).rglob("__init__.py"):
             source.with_name("__pycache__").touch()
     nowhere = {"PYTHONPATH": str(tmp_path), "HOME": os.devnull, "XDG_CACHE_HOME": os.devnull}
-    done = cli("run", write_log(tmp_path / "log.csv", feed), "--river", "off", "--listen", "off", env=nowhere)
+    done = cli("run", log, "--river", "off", "--listen", "off", env=nowhere)
     assert "2,000 samples" in done.stdout
 
 

@@ -42,8 +42,8 @@ def test_a_drive_test_scores_the_same_through_kafka_as_from_files(broker, model_
     pd.testing.assert_frame_equal(kafka, files, check_exact=True)
 
 
-def test_in_one_partition_adaptive_and_its_interval_are_the_same_too(broker, model_file, feed, tmp_path):
-    log, topic = write_log(tmp_path / "log.csv", feed), broker.topic(1)
+def test_in_one_partition_adaptive_and_its_interval_are_the_same_too(broker, model_file, log, tmp_path):
+    topic = broker.topic(1)
     cli("run", log, "--model", model_file, "--river", "off", "--listen", "off", "--scores", tmp_path / "files.csv")
     cli("replay", log, "--kafka", broker.address, "--topic", topic, "--keep-times")
     drain(broker, topic, "--model", model_file, "--scores", tmp_path / "kafka.csv")

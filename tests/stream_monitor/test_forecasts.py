@@ -209,8 +209,8 @@ def test_one_ue_with_absurd_rates_does_not_spoil_the_others(model):
     assert beside < 1.02 * clean
 
 
-def test_the_command_the_function_and_the_online_regressor_give_the_same(model, model_file, feed, tmp_path):
-    log, path = write_log(tmp_path / "log.csv", feed), tmp_path / "forecasts.jsonl"
+def test_the_command_the_function_and_the_online_regressor_give_the_same(model, model_file, log, tmp_path):
+    path = tmp_path / "forecasts.jsonl"
     done = cli(
         "run", log, "--model", model_file, "--forecasts", path, "--below", 40, "--listen", "off", "--river", "off"
     )
@@ -229,8 +229,8 @@ def test_the_command_the_function_and_the_online_regressor_give_the_same(model, 
     assert online.forecast("nobody") == {}
 
 
-def test_a_released_model_says_to_retrain_and_is_refused_as_a_reload(model, feed, tmp_path):
-    released, log = ROOT / "tests/stored/v1/simulated.model", write_log(tmp_path / "log.csv", feed)
+def test_a_released_model_says_to_retrain_and_is_refused_as_a_reload(model, log, tmp_path):
+    released = ROOT / "tests/stored/v1/simulated.model"
     assert "retrain" in cli("run", log, "--model", released, "--forecasts", tmp_path / "f.csv", fails=True).stderr
     for ask in (
         lambda: sm.forecast(released, log),
@@ -280,8 +280,7 @@ def test_on_real_drives_forecasts_beat_the_last_value_and_their_bounds_and_chanc
     assert calibration_error(made["p_below"], made["measured"] < below) < 0.05
 
 
-def test_parquet_files_hold_what_the_python_api_gives_and_are_no_logs_to_a_second_run(model_file, feed, tmp_path):
-    log = write_log(tmp_path / "log.csv", feed)
+def test_parquet_files_hold_what_the_python_api_gives_and_are_no_logs_to_a_second_run(model_file, log, tmp_path):
     paths = tmp_path / "scores.parquet", tmp_path / "forecasts.parquet"
     for _ in range(2):
         options = "--scores", paths[0], "--forecasts", paths[1], "--river", "off", "--listen", "off"
@@ -293,13 +292,13 @@ def test_parquet_files_hold_what_the_python_api_gives_and_are_no_logs_to_a_secon
         assert path.stat().st_mode & 0o777 == 0o600
 
 
-def test_a_parquet_file_that_cannot_be_written_whole_leaves_the_earlier_one(model_file, feed, tmp_path):
+def test_a_parquet_file_that_cannot_be_written_whole_leaves_the_earlier_one(model_file, log, tmp_path):
     def small_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
     (path := tmp_path / "forecasts.parquet").write_bytes(b"earlier")
     options = "--model", model_file, "--forecasts", path, "--river", "off", "--listen", "off"
-    done = cli("run", write_log(tmp_path / "log.csv", feed), *options, fails=True, preexec_fn=small_disk)
+    done = cli("run", log, *options, fails=True, preexec_fn=small_disk)
     assert "cannot write" in done.stderr and path.read_bytes() == b"earlier" and not list(tmp_path.glob(".*"))
 
 
