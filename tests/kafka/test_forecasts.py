@@ -10,14 +10,14 @@ from tests.kafka.test_messages import drain, sample
 from tests.support import write_log
 
 
-def test_each_sample_gets_one_message_keyed_by_ue_also_across_a_restart(broker, model_file, log, feed, tmp_path):
+def test_each_sample_gets_one_message_keyed_by_ue_also_across_a_restart(broker, model_file, feed, tmp_path):
     topic, forecasts, path = broker.topic(1), broker.topic(), tmp_path / "forecasts.csv"
     options = "--model", model_file, "--forecasts-topic", forecasts, "--forecasts", path, "--state", tmp_path / "state"
     for half in (feed[:1002], feed[1002:]):
         log = write_log(tmp_path / "log.csv", half)
         cli("replay", log, "--kafka", broker.address, "--topic", topic, "--keep-times")
         drain(broker, topic, *options, "--below", 40)
-    expected = sm.forecast(model_file, log, below=40).drop(columns="direction")
+    expected = sm.forecast(model_file, write_log(tmp_path / "log.csv", feed), below=40).drop(columns="direction")
     messages = sorted(
         ((each.key, json.loads(each.value)) for each in broker.read(forecasts)), key=lambda m: m[1]["offset"]
     )
